@@ -1,0 +1,3 @@
+from evslomo.cli import main
+
+main()

@@ -1,0 +1,49 @@
+"""The command line: each verb parses its options, calls the library and prints.
+
+Verbs import the library inside their function, which keeps `--help` quick.
+"""
+
+import sys
+import textwrap
+import warnings
+from importlib import import_module
+from typing import Any
+
+import typer
+
+VERBS = [
+    "interpolate",
+]
+
+app = typer.Typer(
+    help="True slow motion from ordinary frames and an event-camera stream.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.callback()(lambda: None)
+for verb in VERBS:
+    app.command()(getattr(import_module(f"evslomo.cli.{verb}"), verb))
+
+
+def _say(label: str, message: object) -> None:
+    body = textwrap.indent(str(message), " " * (len(label) + 2)).lstrip()
+    print(f"{label}: {body}", file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    _say("warning", message)
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app()
+    except Exception as error:
+        from evslomo.core import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        _say("error", error)
+        sys.exit(1)

@@ -1,0 +1,27 @@
+"""Plain data: events, frames, recordings and the gaps between key frames."""
+
+from evslomo.core.errors import InputError, InputWarning, require, warn
+from evslomo.core.events import ALL_TIME, Events, EventStream, Span
+from evslomo.core.frames import Frame, FrameStream, Size
+from evslomo.core.gap import Clip, Contrast, Gap, gaps
+from evslomo.core.recording import Recording, Triggers
+
+__all__ = [
+    "ALL_TIME",
+    "Clip",
+    "Contrast",
+    "EventStream",
+    "Events",
+    "Frame",
+    "FrameStream",
+    "Gap",
+    "InputError",
+    "InputWarning",
+    "Recording",
+    "Size",
+    "Span",
+    "Triggers",
+    "gaps",
+    "require",
+    "warn",
+]

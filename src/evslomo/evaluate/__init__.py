@@ -1,0 +1,1 @@
+"""Scores on withheld frames."""

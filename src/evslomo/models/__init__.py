@@ -1,0 +1,1 @@
+"""Interpolation models and their weights."""

@@ -1,0 +1,74 @@
+"""What every model offers to the pipeline and to training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from evslomo.core import Clip, Gap
+
+Batch = dict[str, Tensor]
+
+
+def to_tensor(image: np.ndarray) -> Tensor:
+    """A grey or RGB image as (1 or 3, H, W) float32 from 0 to 1."""
+    values = np.atleast_3d(image).astype(np.float32) / np.iinfo(image.dtype).max
+    return torch.from_numpy(values).permute(2, 0, 1)
+
+
+def to_image(tensor: Tensor, like: np.ndarray) -> np.ndarray:
+    """The reverse of `to_tensor`, with the type and the channels of `like`."""
+    values = tensor.mean(0) if like.ndim == 2 else tensor.permute(1, 2, 0)
+    levels = (values.float().clamp(0, 1) * np.iinfo(like.dtype).max).round()
+    return np.ascontiguousarray(levels.cpu().numpy(), like.dtype)
+
+
+class Model(nn.Module):
+    """An interpolator. `prepare` runs once per gap; `render` and `images` run for any times in it.
+
+    Several threads may call these at once, so they keep nothing on the model.
+    """
+
+    @dataclass(frozen=True)
+    class Config:
+        """A model's options: plain values that fit in TOML and JSON."""
+
+    context: ClassVar[bool] = False
+    """Whether gaps must come with the key frames before and after them."""
+
+    def __init__(self, config: Any = None) -> None:
+        super().__init__()
+        self.config = config or self.Config()
+        self.anchor: Tensor
+        self.register_buffer("anchor", torch.empty(0), persistent=False)
+
+    @property
+    def device(self) -> torch.device:
+        return self.anchor.device
+
+    def prepare(self, gap: Gap) -> Any:
+        """The work that all times in a gap share and that needs no gradient."""
+        return gap
+
+    def render(self, state: Any, fractions: Sequence[float]) -> Tensor:
+        """Frames at fractions of the gap: (N, 1 or 3, H, W) from 0 to 1, on the model's device."""
+        raise NotImplementedError
+
+    def images(self, state: Any, fractions: Sequence[float], like: np.ndarray) -> list[np.ndarray]:
+        """`render`, as images with the type and the channels of `like`."""
+        return [to_image(frame, like) for frame in self.render(state, fractions)]
+
+    def study(self, clip: Clip) -> Any:
+        """What training keeps of a clip, to draw many samples from."""
+        return clip
+
+    def sample(self, studied: Any, crop: int, rng: np.random.Generator) -> Batch:
+        """One random training sample, `crop` pixels square. Shapes depend on `crop` alone."""
+        raise NotImplementedError
+
+    def losses(self, batch: Batch, progress: float) -> Batch:
+        """Named, weighted loss terms of stacked samples; `progress` runs from 0 to 1 in a run."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Pictures, comparison videos and HTML."""

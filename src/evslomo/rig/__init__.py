@@ -1,0 +1,1 @@
+"""Alignment of an event camera with a frame camera, in time and in space."""

@@ -1,0 +1,1 @@
+"""Event sums, contrast calibration and checks of events against frames."""

@@ -1,0 +1,1 @@
+"""Scenes with known motion, and a model of the event sensor."""
