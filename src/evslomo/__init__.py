@@ -19,8 +19,15 @@ _HOMES = {
     "InputError": "core",
     "InputWarning": "core",
     "Recording": "core",
+    "align": "api.align",
+    "convert": "api.convert",
+    "demo": "api.demo",
+    "evaluate": "api.evaluate",
+    "inspect": "api.inspect",
     "interpolate": "api.interpolate",
     "open": "api.open",
+    "simulate": "api.simulate",
+    "train": "api.train",
 }
 __all__ = list(_HOMES)
 

@@ -1,8 +1,10 @@
 """The command line: each verb parses its options, calls the library and prints.
 
-Verbs import the library inside their function, which keeps `--help` quick.
+Each public module holds the verb of its name. Verbs import the library inside their function,
+which keeps `--help` quick.
 """
 
+import pkgutil
 import sys
 import textwrap
 import warnings
@@ -10,10 +12,6 @@ from importlib import import_module
 from typing import Any
 
 import typer
-
-VERBS = [
-    "interpolate",
-]
 
 app = typer.Typer(
     help="True slow motion from ordinary frames and an event-camera stream.",
@@ -23,8 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-for verb in VERBS:
-    app.command()(getattr(import_module(f"evslomo.cli.{verb}"), verb))
+for _, verb, _ in pkgutil.iter_modules(__path__):
+    if not verb.startswith("_"):
+        app.command()(getattr(import_module(f"evslomo.cli.{verb}"), verb))
 
 
 def _say(label: str, message: object) -> None:
