@@ -71,7 +71,7 @@ def _box_ssim(a: np.ndarray, b: np.ndarray, channels: int, peak: float) -> float
     columns, boxes = np.zeros((4, row)), np.zeros((4, width))
     total = 0.0
     for y in range(height):
-        gone, weight = max(y - _BOX, 0), float(y >= _BOX)
+        gone, weight = max(y - _BOX, 0), 1.0 if y >= _BOX else 0.0
         for x in range(row):
             u, v, p, q = float(a[y, x]), float(b[y, x]), weight * a[gone, x], weight * b[gone, x]
             columns[0, x] += u - p
