@@ -1,0 +1,104 @@
+"""Opening a recording, whatever its files."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from evslomo.core import FrameStream, InputError, Recording, Size, warn
+from evslomo.io import formats
+from evslomo.io.formats.image_folder import check_times
+from evslomo.io.hints import Hints, parse_size
+from evslomo.io.text import read_times
+from evslomo.io.units import MICROSECONDS, named_unit
+
+
+def open(
+    source: str | Path,
+    *,
+    events: str | Path | None = None,
+    timestamps: str | Path | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    time_unit: str | None = None,
+    timestamps_unit: str | None = None,
+    columns: str | None = None,
+    event_size: tuple[int, int] | str | None = None,
+    camera: str | None = None,
+) -> Recording:
+    """Open a camera file, a dataset folder, a folder of images, a video or a file of events.
+
+    `events` and `timestamps` name files that replace the source's own events and frame times.
+    `start` and `end` select frames, in seconds from the first; the events stay whole and unread.
+
+    The rest is for files that do not say: the unit ("s", "ms", "us" or "ns") of event times and
+    of frame times, the `columns` of a table such as "x,y,p,t", the event camera's (width, height),
+    and part of the name of the `camera` to read where a file has several.
+    """
+    path = Path(source)
+    hints = Hints(
+        timestamps=Path(timestamps) if timestamps else None,
+        time_unit=_unit(time_unit),
+        timestamps_unit=_unit(timestamps_unit),
+        columns=columns,
+        event_size=_size(event_size),
+        camera=camera,
+    )
+    recording = formats.read(path, replace(hints, wants_events=events is None))
+    frames = recording.frames
+    if frames and hints.timestamps:
+        times = read_times(hints.timestamps, hints.timestamps_unit)
+        check_times(hints.timestamps, times, path, len(frames))
+        frames = replace(frames, times_us=times)
+    if events is not None:
+        other = formats.read(Path(events), replace(hints, timestamps=None, frames=frames))
+        if other.events is None:
+            raise InputError(f"{events} holds no events.", "Pass the event camera's file.")
+        recording = replace(recording, events=other.events, triggers=other.triggers)
+    if frames is None:
+        if recording.events is None:
+            raise InputError(
+                f"{path} holds neither frames nor events.", "Record or export it again."
+            )
+        if timestamps or start is not None or end is not None:
+            raise InputError(
+                f"{path} holds no frames, which --timestamps, --start and --end refer to.",
+                "Leave them out, or give the frames as the source and this file with --events.",
+            )
+        return recording
+    if len(frames) > 1 and not 20 <= frames.interval_us <= 3e6:
+        warn(
+            f"{path}: the frames are {frames.interval_us / 1e6:g} s apart. If their times are "
+            "not in microseconds, pass --timestamps-unit."
+        )
+    return replace(recording, frames=_between(frames, start, end, path))
+
+
+def _unit(word: str | None) -> str | None:
+    if word and not named_unit(word):
+        raise InputError(f"{word!r} is not a time unit.", f"Use one of: {', '.join(MICROSECONDS)}.")
+    return named_unit(word) if word else None
+
+
+def _size(size: tuple[int, int] | str | None) -> Size | None:
+    if not isinstance(size, str):
+        return Size(*size) if size else None
+    if parsed := parse_size(size):
+        return parsed
+    raise InputError(f"{size!r} is not a size.", "Give width and height, such as 640x480.")
+
+
+def _between(
+    frames: FrameStream, start: float | None, end: float | None, path: Path
+) -> FrameStream:
+    if start is None and end is None:
+        return frames
+    seconds = (frames.times_us - frames.times_us[0]) / 1e6
+    low, high = -np.inf if start is None else start, np.inf if end is None else end
+    kept = np.flatnonzero((seconds >= low - 2e-6) & (seconds <= high + 2e-6))
+    if not len(kept):
+        raise InputError(
+            f"{path} has no frame between --start and --end.",
+            f"Its frames run from 0 to {seconds[-1]:g} s.",
+        )
+    return frames.select(kept)

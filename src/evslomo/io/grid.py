@@ -1,0 +1,61 @@
+"""The size of an event camera whose file does not state it."""
+
+import numpy as np
+
+from evslomo.core import Events, Size
+from evslomo.core.limits import MAX_SIDE_PX
+
+SENSORS = (
+    Size(128, 128),  # DVS128
+    Size(240, 180),  # DAVIS240
+    Size(304, 240),  # ATIS, Prophesee Gen1
+    Size(320, 240),  # DVXplorer Lite
+    Size(320, 320),  # GenX320
+    Size(346, 260),  # DAVIS346
+    Size(640, 480),  # DVXplorer, Prophesee Gen3
+    Size(1280, 720),  # Prophesee Gen4, IMX636
+    Size(1280, 800),  # CeleX-V
+)
+
+
+class Footprint:
+    """How many events fall in each column and each row."""
+
+    def __init__(self) -> None:
+        self.counts = np.zeros((2, MAX_SIDE_PX), np.int64)
+
+    def add(self, events: Events) -> None:
+        events = events.inside(Size(MAX_SIDE_PX, MAX_SIDE_PX))
+        for counts, place in zip(self.counts, (events.x, events.y), strict=True):
+            pixels = place if place.dtype.kind == "u" else (place + 0.5).astype(np.uint16)
+            counts += np.bincount(pixels, minlength=MAX_SIDE_PX)[:MAX_SIDE_PX]
+
+    def count_inside(self, size: Size) -> int:
+        """An upper bound, as columns and rows are counted apart."""
+        return int(min(self.counts[0, : size.width].sum(), self.counts[1, : size.height].sum()))
+
+    def grid(self, frames: Size | None) -> Size:
+        """The frames' size, unless the events spill over it or fill a smaller grid of their own."""
+        if not self.counts.any():
+            return frames or Size(1, 1)
+        used = [np.flatnonzero(counts) for counts in self.counts]
+        low, extent = np.array([u[0] for u in used]), np.array([u[-1] + 1 for u in used])
+        exact = Size(*extent.tolist())
+
+        def fills(size: Size) -> bool:
+            return bool(np.all((extent <= size) & (extent - low >= 0.9 * np.array(size))))
+
+        if exact in SENSORS and fills(exact):
+            return exact
+        if frames is None or self._spills(frames, extent):
+            return next(filter(fills, SENSORS), exact)
+        shrunk = [Size(round(frames.width / n), round(frames.height / n)) for n in (2, 3, 4, 8)]
+        same_shape = abs(exact.width * frames.height / (exact.height * frames.width) - 1) < 0.02
+        own = [exact] if same_shape and low.max() <= 1 else []
+        return next(filter(fills, [frames, *shrunk, *SENSORS, *own]), frames)
+
+    def _spills(self, size: Size, extent: np.ndarray) -> bool:
+        """Aligned events stray a few pixels over the edge; those of a larger sensor go further."""
+        total = self.counts[0].sum()
+        far = np.any(extent > 1.02 * np.array(size) + 4)
+        return bool(far and self.count_inside(size) < 0.999 * total)

@@ -1,0 +1,44 @@
+"""From the frames that a camera file holds, in its own order, to a `FrameStream`."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evslomo.core import FrameStream, Size, warn
+from evslomo.core.limits import check_frame_size
+from evslomo.io.units import LATEST_US
+
+
+class Stamp(NamedTuple):
+    """What is known of a frame before it is read. `kind` tells its size and type in words."""
+
+    time_us: int
+    exposure_us: int
+    kind: str
+
+
+def stamped_frames(
+    path: Path, stamps: Sequence[Stamp], read: Callable[[Sequence[int]], Iterator[np.ndarray]]
+) -> FrameStream | None:
+    """The frames of the commonest kind, in time order and one for each time.
+
+    `read` takes indices into `stamps`, in any order.
+    """
+    kind = Counter(stamp.kind for stamp in stamps).most_common(1)[0][0] if stamps else None
+    at = {
+        s.time_us: n for n, s in enumerate(stamps) if s.kind == kind and abs(s.time_us) < LATEST_US
+    }
+    if len(at) < len(stamps):
+        warn(
+            f"{path}: {len(stamps) - len(at)} of {len(stamps)} frames were left out, as they have "
+            f"no time of their own or are not {kind} like the rest."
+        )
+    if not at:
+        return None
+    times, kept = np.array(sorted(at.items()), np.int64).T
+    exposures = np.array([stamps[n].exposure_us for n in kept], np.int64)
+    size = check_frame_size(Size.of(next(read([int(kept[0])]))), path)
+    return FrameStream(times, exposures, size, lambda wanted: read([int(kept[n]) for n in wanted]))

@@ -1,0 +1,116 @@
+"""Tables of numbers in text, as people and spreadsheets save them, and lists of times."""
+
+import csv
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from evslomo.core import InputError
+from evslomo.core.limits import MAX_PIECE_BYTES, check_declared
+from evslomo.io.columns import parse_name
+from evslomo.io.units import LATEST_US, MICROSECONDS, list_unit
+
+COMMENT_MARKS = "#%/"
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+
+
+def separator(line: str) -> str:
+    """A comma separates only where nothing else does; otherwise it is a decimal mark."""
+    bare = re.sub(r'"[^"]*"', "", line)
+    return next((mark for mark in ";\t|," if mark in bare), " ")
+
+
+def cells(line: str) -> list[str]:
+    """The cells of a line, without quotes, padding, a closing comment or empty last cells."""
+    line = line.partition(" #")[0].strip("\r\n ")
+    row = next(csv.reader([line[:4096]], delimiter=separator(line), skipinitialspace=True), [])
+    while row and not row[-1].strip():
+        row.pop()
+    return [cell.strip() for cell in row]
+
+
+def number(cell: str) -> Decimal | None:
+    return Decimal(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else None
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip()[:1] in COMMENT_MARKS
+
+
+def header_cells(line: str) -> list[str]:
+    """The names in a header, which may be a comment. "t [s] x y" has three."""
+    return cells(re.sub(r" +(?=[(\[])", "", line.lstrip(COMMENT_MARKS + " ")))
+
+
+def read_times(path: str | Path, unit: str | None = None) -> np.ndarray:
+    """A list of times, one a line, as int64 microseconds in the order of the file.
+
+    The unit is `unit`, or that in a header, or else inferred; see `list_unit`.
+    """
+    return read_timed_rows(Path(path), unit)[0]
+
+
+def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list[str]]]:
+    """The times of a table that may have other columns, such as file names, and its rows."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file.", "Give a text file with one time a line.")
+    check_declared(path.stat().st_size, MAX_PIECE_BYTES, "bytes", path)
+    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
+    rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
+    shapes = {n: [number(cell) is not None for cell in row] for n, row in rows.items()}
+    first = _first_row(shapes)
+    if first is None:
+        raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
+    rows = {n: row for n, row in rows.items() if n >= first}
+    for n in rows:
+        if [c for c, numeric in enumerate(shapes[n]) if numeric] != np.flatnonzero(
+            shapes[first]
+        ).tolist():
+            raise InputError(
+                f"Line {n + 1} of {path} is not like line {first + 1}: {lines[n][:60]!r}.",
+                "Write one time a line, as a plain number.",
+            )
+    numeric = {
+        c: [Decimal(row[c].replace(",", ".")) for row in rows.values()]
+        for c in np.flatnonzero(shapes[first]).tolist()
+    }
+    column, header_unit = _time_column(path, numeric, lines[:first], len(shapes[first]))
+    values = numeric[column]
+    unit = unit or header_unit or list_unit(path, np.array(values, np.float64).clip(-1e30, 1e30))
+    scale = Decimal(str(MICROSECONDS[unit]))
+    times = [round(value * scale) for value in values]
+    if max(map(abs, times)) > LATEST_US:
+        raise InputError(f"{path} holds a time too large to be in {unit}.", "Check its unit.")
+    return np.array(times, np.int64), list(rows.values())
+
+
+def _first_row(shapes: dict[int, list[bool]]) -> int | None:
+    """The first line of data. A title such as "Take 2" has a number too, but elsewhere."""
+    numbered = [n for n, shape in shapes.items() if any(shape)]
+    if not numbered:
+        return None
+    typical = shapes[numbered[len(numbered) // 2]]
+    return next(n for n in numbered if shapes[n] == typical or all(shapes[n]))
+
+
+def _time_column(
+    path: Path, numeric: dict[int, list[Decimal]], above: Sequence[str], width: int
+) -> tuple[int, str | None]:
+    """The column of times and its unit, by the header or as the only one that is no counter."""
+    for line in reversed(above):
+        names = header_cells(line) if width > 1 else [line]
+        units = {c: u for c, (role, u) in enumerate(map(parse_name, names)) if role == "t"}
+        named = [c for c in units if c in numeric]
+        if len(names) == width and len(named) == 1:
+            return named[0], units[named[0]]
+    counters = [c for c, values in numeric.items() if all(np.diff(np.array(values)) == 1)]
+    others = [c for c in numeric if c not in counters] or counters
+    if len(others) != 1:
+        raise InputError(
+            f"{path} has {len(others)} columns of numbers that could be the times.",
+            "Keep only the times, with a decimal point if any, or call them time in a header.",
+        )
+    return others[0], None

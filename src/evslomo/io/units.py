@@ -1,0 +1,106 @@
+"""Times in whatever unit a file uses, as int64 microseconds."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from evslomo.core import FrameStream, InputError, warn
+
+MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_SPELLINGS = {
+    "s": r"s|secs?|seconds?",
+    "ms": r"ms|msecs?|millis|milliseconds?",
+    "us": r"[uμ]s|[uμ]secs?|micros|microseconds?",
+    "ns": r"ns|nsecs?|nanos|nanoseconds?",
+}
+LATEST_US = 2**52  # The year 2112 on the Unix clock.
+_LONGEST_US = 12 * 3600e6
+
+
+def named_unit(word: str) -> str | None:
+    """The unit that a word such as "µs" or "Seconds" names."""
+    return next(
+        (u for u, words in _SPELLINGS.items() if re.fullmatch(words, word.casefold())), None
+    )
+
+
+def to_microseconds(times: np.ndarray, unit: str) -> np.ndarray:
+    """Integers never pass through floats, which would round Unix nanoseconds."""
+    if times.dtype.kind == "f":
+        with np.errstate(invalid="ignore", over="ignore"):
+            scaled = np.rint(times.astype(np.float64, copy=False) * MICROSECONDS[unit])
+        return np.nan_to_num(scaled, nan=2**62).clip(-(2**62), 2**62).astype(np.int64)
+    whole = times.astype(np.int64, copy=False)
+    if unit == "us":
+        return whole
+    return (whole + 500) // 1000 if unit == "ns" else whole * int(MICROSECONDS[unit])
+
+
+def event_unit(path: Path, sample: np.ndarray, frames: FrameStream | None) -> str:
+    """The unit of event times that do not state one. `sample` includes the first and the last.
+
+    By convention whole numbers are microseconds and fractions are seconds. The frames, or the
+    sheer size of the numbers, overrule that where they leave a single other reading.
+    """
+    sample = sample[np.isfinite(sample)]
+    if not len(sample):
+        return "us"
+    first, last = float(sample.min()), float(sample.max())
+    readings = ("us", "ns", "ms") if np.all(sample % 1 == 0) else ("s", "us", "ms")
+    usual = readings[0]
+    ranges = {unit: (first * MICROSECONDS[unit], last * MICROSECONDS[unit]) for unit in readings}
+    ranges = {u: (a, b) for u, (a, b) in ranges.items() if b < LATEST_US and b - a < _LONGEST_US}
+    fitting = _fitting(ranges, usual, frames) if frames and len(frames) > 1 else []
+    fitting = fitting or list(ranges)[:1]
+    if len(fitting) != 1:
+        shown = (
+            f", and the frames from {frames.times_us[0]} to {frames.times_us[-1]} µs"
+            if frames
+            else ""
+        )
+        raise InputError(
+            f"The event times in {path} run from {sample.min()} to {sample.max()}{shown}, "
+            "which does not settle their unit.",
+            f"Pass --time-unit with one of: {', '.join(fitting or MICROSECONDS)}.",
+        )
+    if fitting[0] != usual:
+        warn(f"{path}: event times were read as {_NAMES[fitting[0]]}; --time-unit overrules that.")
+    return fitting[0]
+
+
+def _fitting(ranges: dict[str, tuple[float, float]], usual: str, frames: FrameStream) -> list[str]:
+    """The units under which the events suit the frames, whether or not they share a clock."""
+    start, end = float(frames.times_us[0]), float(frames.times_us[-1])
+    length = end - start
+    alike, nested = [], []
+    for unit, (first, last) in ranges.items():
+        shared = min(last, end) - max(first, start)
+        if shared >= (max(last, end) - min(first, start)) / 2:
+            return [unit]
+        tolerance = 2 if unit == "ms" else 10  # Events are seldom kept in milliseconds.
+        if length / tolerance <= last - first <= length * tolerance:
+            alike.append(unit)
+        elif shared >= min(length, last - first) / 2 and (unit == usual or shared >= length / 2):
+            nested.append(unit)
+    return [unit for unit in nested if unit == usual] + alike or nested
+
+
+def list_unit(path: Path, times: np.ndarray) -> str:
+    """The unit of a list of frame times that does not state one.
+
+    Whole numbers are microseconds, unless only Unix nanoseconds are that large. Fractions take
+    the one unit that gives between 0.5 and 5,000 frames a second.
+    """
+    if np.all(times % 1 == 0):
+        return "us" if np.abs(times).max() < LATEST_US else "ns"
+    step = abs(float(np.median(np.diff(times)))) if len(times) > 1 else 0.0
+    fitting = [unit for unit, scale in MICROSECONDS.items() if 200 <= step * scale <= 2e6]
+    if len(fitting) != 1:
+        raise InputError(
+            f"The times in {path} are {step:g} apart, which does not settle their unit.",
+            "Write whole microseconds, or add a first line that names the unit: "
+            f"{' or '.join(f'time_{unit}' for unit in fitting or MICROSECONDS)}.",
+        )
+    return fitting[0]
