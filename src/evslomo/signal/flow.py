@@ -1,0 +1,57 @@
+"""Optical flow between images. A flow is (H, W, 2) float32: x and y in pixels."""
+
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+from evslomo.core import Size
+from evslomo.signal.images import resize
+
+_SMALLEST = 32  # DIS needs a few patches a side
+
+
+def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
+    """The same motion on a grid of another size."""
+    if Size.of(flow) == size:
+        return flow
+    return cv2.transform(resize(flow, size), np.diag(np.divide(size, Size.of(flow))))
+
+
+def dis_flow(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Where each pixel of `a` lies in `b`. Both are (H, W) luminance from 0 to 255."""
+    height, width = a.shape
+    pad = (0, max(_SMALLEST - height, 0), 0, max(_SMALLEST - width, 0))
+    a, b = (cv2.convertScaleAbs(cv2.copyMakeBorder(i, *pad, cv2.BORDER_REPLICATE)) for i in (a, b))
+    dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    dis.setFinestScale(0)
+    return dis.calc(a, b, None)[:height, :width]  # type: ignore[call-overload]
+
+
+@lru_cache(maxsize=8)
+def _pixels(size: Size) -> np.ndarray:
+    return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
+
+
+def follow(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """`image` sampled where `flow` points, with its border repeated."""
+    points = _pixels(Size.of(flow)) + flow
+    return cv2.remap(image, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def linear_flows(
+    forward: np.ndarray, backward: np.ndarray, fraction: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Flows from the frame at `fraction` to the first and the last key frame, at constant speed.
+
+    `forward` and `backward` are the flows between the key frames. Each is known at its key
+    frame's pixels, and is moved to the new frame's by fixed-point iteration.
+    """
+
+    def towards_key(flow: np.ndarray, part: float) -> np.ndarray:
+        back = scaled = flow * np.float32(-part)
+        for _ in range(2):
+            back = follow(scaled, back)
+        return back
+
+    return towards_key(forward, fraction), towards_key(backward, 1 - fraction)

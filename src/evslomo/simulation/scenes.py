@@ -1,0 +1,181 @@
+"""Layered scenes that can be drawn at any time, with their true motion.
+
+Time counts in gaps: neighbouring key frames are 1 apart.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from evslomo.core import Size
+from evslomo.core.compiled import compiled
+from evslomo.signal.flow import follow
+from evslomo.simulation.sensor import log_uniform
+from evslomo.simulation.textures import clouds, outline, surface
+
+TEXELS = 2  # per pixel, so that sharpness hardly depends on where samples fall
+
+Path = Callable[[float], np.ndarray]
+"""Time to pose: the centre's x and y in pixels, turn in radians, log zoom, and amount of bend."""
+
+
+def pose_matrix(pose: np.ndarray, texture: Size, texels: float) -> np.ndarray:
+    """The 2x3 map from a picture's pixels to those of a texture at this pose."""
+    x, y, turn, zoom = pose[:4]
+    cos, sin = np.exp(-zoom) * texels * np.cos(turn), np.exp(-zoom) * texels * np.sin(turn)
+    u, v = (texture.width - 1) / 2, (texture.height - 1) / 2
+    return np.array([[cos, sin, u - cos * x - sin * y], [-sin, cos, v + sin * x - cos * y]])
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """An RGBA uint8 texture on a path. `bend` (H, W, 2) shifts where it is sampled, in pixels."""
+
+    texture: np.ndarray
+    path: Path
+    bend: np.ndarray
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        return np.dstack([cv2.cvtColor(self.texture, cv2.COLOR_RGBA2GRAY), self.texture[..., 3]])
+
+    def paint(self, canvas: np.ndarray, time: float, mirrored: bool) -> None:
+        pose = self.path(time)
+        matrix = pose_matrix(pose, Size.of(self.texture), TEXELS).astype(np.float32)
+        texture = self.texture if canvas.shape[2] == 3 else self.grey
+        _paint(canvas, texture, matrix, self.bend, np.float32(pose[4] * TEXELS), mirrored)
+
+    def flow(self, time: float, to: float) -> np.ndarray:
+        """Where the point of this layer that is under each pixel at `time` is at time `to`."""
+        now, then = self.path(time), self.path(to)
+        forward, back = (pose_matrix(pose, Size(1, 1), 1) for pose in (now, then))
+        back = cv2.invertAffineTransform(back)
+        pixels = np.dstack(np.indices(self.bend.shape[:2], np.float32)[::-1])
+        texels = cv2.transform(pixels, forward) + np.float32(now[4]) * self.bend
+        flow = np.zeros_like(pixels)
+        for _ in range(3 if now[4] or then[4] else 1):
+            flow = (
+                cv2.transform(texels - np.float32(then[4]) * follow(self.bend, flow), back) - pixels
+            )
+        return flow
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """Layers from back to front. The first is mirrored at its edges, to fill any view."""
+
+    size: Size
+    layers: Sequence[Layer]
+
+    def draw(self, time: float, colour: bool = True) -> np.ndarray:
+        """(H, W, 3) or (H, W) float32 from 0 to 255."""
+        canvas = np.zeros((*self.size.shape, 3 if colour else 1), np.float32)
+        for n, layer in enumerate(self.layers):
+            layer.paint(canvas, time, mirrored=n == 0)
+        return canvas if colour else canvas[..., 0]
+
+    def flows(self, time: float, to: Sequence[float]) -> np.ndarray:
+        """The true flow from `time` to each of the other times: (2 * len(to), H, W)."""
+        result = np.dstack([self.layers[0].flow(time, other) for other in to])
+        for layer in self.layers[1:]:
+            probe = np.zeros((2, *self.size.shape, 1), np.float32)
+            probe[1] = 1
+            for canvas in probe:
+                layer.paint(canvas, time, mirrored=False)
+            covered = probe[1] - probe[0] < 0.5
+            np.copyto(result, np.dstack([layer.flow(time, other) for other in to]), where=covered)
+        return result.transpose(2, 0, 1)
+
+
+@compiled
+def _paint(
+    canvas: np.ndarray,
+    texture: np.ndarray,
+    matrix: np.ndarray,
+    bend: np.ndarray,
+    amount: np.float32,
+    mirrored: bool,
+) -> None:
+    """Lay a texture, whose last channel is opacity, over the canvas by bilinear sampling."""
+    right, bottom = np.float32(texture.shape[1] - 1.01), np.float32(texture.shape[0] - 1.01)
+    channels = canvas.shape[2]
+    for y in range(canvas.shape[0]):
+        for x in range(canvas.shape[1]):
+            u = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] + amount * bend[y, x, 0]
+            v = matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] + amount * bend[y, x, 1]
+            if not (0 <= u <= right and 0 <= v <= bottom):
+                if not mirrored:
+                    continue
+                u, v = right - abs(u % (2 * right) - right), bottom - abs(v % (2 * bottom) - bottom)
+            i, j = int(v), int(u)
+            a, b = u - j, v - i
+            alpha = 1.0
+            for c in range(channels - mirrored, -1, -1):
+                upper = (1 - a) * texture[i, j, c] + a * texture[i, j + 1, c]
+                lower = (1 - a) * texture[i + 1, j, c] + a * texture[i + 1, j + 1, c]
+                value = upper + b * (lower - upper)
+                if c == channels:
+                    alpha = value / 255
+                else:
+                    canvas[y, x, c] += alpha * (value - canvas[y, x, c])
+
+
+def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.Generator) -> Path:
+    """A path through `start` at time 0.5 whose five pose values change at about `speeds` a gap.
+
+    It is steady, gently curved or shaken as by a hand, and now and then bounces.
+    """
+    roughness = rng.choice(
+        [0, log_uniform(rng, 0.03, 0.3), log_uniform(rng, 0.2, 1.2)], p=[0.2, 0.4, 0.4]
+    )
+    scale = np.asarray(speeds)
+    velocity = scale * rng.normal(0, 0.7, 5)
+    rates = np.array([log_uniform(rng, low, 2.2 * low) for low in (1.2, 3, 7, 18)])
+    waves = roughness * scale[:, None] * rng.normal(0, 1, (5, 4)) / rates**1.4
+    phases = rng.uniform(0, 2 * np.pi, (5, 4))
+    kick, kick_time = scale * rng.normal(0, 0.6, 5) * (rng.random() < 0.08), rng.random()
+
+    def travelled(time: float) -> np.ndarray:
+        shake = (waves * np.sin(rates * time + phases)).sum(axis=1)
+        return velocity * time + shake + kick * abs(time - kick_time)
+
+    origin = np.append(start, [0] * (5 - len(start))) - travelled(0.5)
+    return lambda time: origin + travelled(time)
+
+
+def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator) -> Scene:
+    """A background, still or moving, behind objects from a few pixels to most of the view."""
+    view = max(size)
+    camera_px = log_uniform(rng, 0.7, 32) * (rng.random() < 0.75)
+    side = TEXELS * (view + 60)
+    back = cv2.cvtColor(surface(photos, Size(side, side), rng), cv2.COLOR_RGB2RGBA)
+    turn, zoom, bend = camera_px * np.array([0.3 / view, 0.3 / view, 0.2]) * rng.random(3) ** 2
+    start = [size.width / 2, size.height / 2, rng.normal(0, 0.1)]
+    camera = random_path(start, [camera_px, camera_px, turn, zoom, bend], rng)
+    layers = [Layer(back, camera, clouds(size, int(rng.integers(2, 6)), 2, rng))]
+
+    for _ in range(rng.choice(7, p=[0.1, 0.12, 0.18, 0.2, 0.15, 0.15, 0.1])):
+        across = log_uniform(rng, 6, 40) if rng.random() < 0.35 else view * rng.uniform(0.25, 1)
+        side = int(TEXELS * across)
+        colours = surface(photos, Size(side, side), rng)
+        if rng.random() < 0.3:
+            colours = cv2.convertScaleAbs(colours, alpha=rng.choice([0.3, 3]))
+        speed = log_uniform(rng, 0.7, 40)
+        if camera_px and rng.random() < 0.5:
+            speed = camera_px * log_uniform(rng, 0.1, 0.8)
+        spin = min(speed / across, 0.6) * rng.random() ** 2 * 1.5
+        speeds = [speed, speed, spin, spin / 3, 0.35 * min(speed, 12) * rng.random() ** 2]
+        own = random_path([*rng.uniform(0, size), rng.uniform(0, 7)], speeds, rng)
+        path = _carried(own, camera, rng.choice([0, 1, 1, 1]))
+        texture = np.dstack([colours, outline(side, rng)])
+        layers.append(Layer(texture, path, clouds(size, int(rng.integers(3, 10)), 2, rng)))
+    return Scene(size, layers)
+
+
+def _carried(own: Path, camera: Path, share: float) -> Path:
+    """An object's path with a share of the camera's shift added."""
+    shift, middle = share * np.array([1, 1, 0, 0, 0]), camera(0.5)
+    return lambda time: own(time) + shift * (camera(time) - middle)
