@@ -77,7 +77,7 @@ class SoundTracks:
     def write_until(self, time_s: float) -> None:
         for n, (track, frames) in enumerate(self._tracks):
             while self._written_s[n] <= time_s and (frame := next(frames, None)):
-                self._written_s[n] = frame.time
+                self._written_s[n] = frame.time or 0.0
                 self._output.mux(track.encode(frame))
 
     def finish(self) -> None:

@@ -73,7 +73,7 @@ def staged(
         try:
             yield draft
         except OSError as error:
-            if error.filename and not str(error.filename).startswith(scratch):
+            if error.filename and scratch not in str(error.filename):
                 raise
             raise InputError(
                 f"{path} could not be written: {error.strerror or error}.",

@@ -56,16 +56,13 @@ def array_format(image: np.ndarray) -> str:
     return _ARRAY_FORMATS[image.ndim, image.itemsize]
 
 
-def _white_gain(frame: av.VideoFrame) -> float:
-    """libswscale widens YUV by shifting, so its 16-bit RGB white falls short of 65535."""
-    if not is_yuv(frame):
-        return 1.0
-    white_bits = depth(frame) if frame.color_range == ColorRange.JPEG else 8
-    return 65535 / ((2**white_bits - 1) << (16 - white_bits))
+def _white(bits: int) -> int:
+    """libswscale widens by shifting, so beside deep YUV its 16-bit RGB white is short of 65535."""
+    return (2**bits - 1) << (16 - bits)
 
 
 def _scaled(image: np.ndarray, gain: float) -> np.ndarray:
-    return image if gain == 1 else cv2.addWeighted(image, gain, image, 0, 0)
+    return cv2.addWeighted(image, gain, image, 0, 0)
 
 
 class Converter:
@@ -85,17 +82,19 @@ class Converter:
             interpolation=_EXACT,
             threads=1,
         ).to_ndarray()
-        return _scaled(image, _white_gain(frame)) if deep else image
+        if deep and is_yuv(frame):
+            white = _white(depth(frame) if frame.color_range == ColorRange.JPEG else 8)
+            return _scaled(image, 65535 / white)
+        return image
 
     def to_frame(self, image: np.ndarray, pixel_format: str, look: Look) -> av.VideoFrame:
         target = av.VideoFrame(0, 0, pixel_format)
-        target.color_range = look.range
         if is_yuv(target) and image.ndim == 2:
             image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
-        if depth(target) > 8:
-            image = _scaled(image, 1 / _white_gain(target))
-        elif image.dtype == np.uint16:
+        if image.dtype == np.uint16 and depth(target) == 8:
             image = cv2.convertScaleAbs(image, alpha=1 / 257)
+        elif image.dtype == np.uint16 and is_yuv(target):
+            image = _scaled(image, _white(8) / 65535)
         frame = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(image), array_format(image))
         frame.colorspace = look.matrix  # The result inherits it, and is converted to it.
         return self._scaler.reformat(

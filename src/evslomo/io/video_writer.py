@@ -153,7 +153,8 @@ def _with_palettes(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
     for frame in frames:
         graph = av.filter.Graph()
         frame.pts, frame.time_base = 0, Fraction(1)
-        source, split = graph.add_buffer(frame), graph.add("split")
+        source = graph.add_buffer(None, frame.width, frame.height, frame.format, None, Fraction(1))
+        split = graph.add("split")
         palette = graph.add("palettegen", "reserve_transparent=0")
         use = graph.add("paletteuse", "dither=bayer:bayer_scale=5")
         source.link_to(split)

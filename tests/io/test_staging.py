@@ -1,0 +1,109 @@
+"""No failure leaves half an output under the final name, or harms what was there before."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from evslomo.core import Frame, InputError
+from evslomo.io.output import write_frames
+
+NAMES = ["out", "out.mp4", "out.mkv", "out.gif"]
+
+
+def frames(count, then=None):
+    for n in range(count):
+        yield Frame(n, np.random.default_rng(n).integers(0, 256, (32, 32, 3), np.uint8))
+    if then:
+        raise then
+
+
+def never():
+    return frames(0, AssertionError("work began before the output was checked"))
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_existing_output_is_refused_before_any_work(tmp_path, name):
+    write_frames(frames(2), tmp_path / name, fps=25)
+    with pytest.raises(InputError, match="pass --overwrite"):
+        write_frames(never(), tmp_path / name, fps=25)
+
+
+def test_overwriting_leaves_no_older_frames(tmp_path):
+    write_frames(frames(3), tmp_path / "out", fps=25)
+    write_frames(frames(1), tmp_path / "out", fps=25, overwrite=True)
+    assert {path.name for path in contents(tmp_path)} == {"out", "000000.png", "timestamp.txt"}
+
+
+def test_an_empty_folder_and_missing_parents_are_fine(tmp_path):
+    (tmp_path / "out").mkdir()
+    for name in ("out", "a/b/out"):
+        write_frames(frames(1), tmp_path / name, fps=25)
+        assert (tmp_path / name / "000000.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("out", "out/thesis.tex"),
+        ("out", "out/images/000000.png"),
+        ("out", "out"),
+        ("out.mp4", "out.mp4/a"),
+    ],
+)
+def test_overwrite_spares_what_is_not_our_kind_of_output(tmp_path, name, theirs):
+    (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / theirs).write_text("precious")
+    with pytest.raises(InputError, match="Choose another name"):
+        write_frames(never(), tmp_path / name, fps=25, overwrite=True)
+    assert (tmp_path / theirs).read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("name", "source"), [("out", "out"), ("out", "out/timestamp.txt"), ("out.mp4", "link")]
+)
+def test_overwrite_spares_the_input(tmp_path, name, source):
+    write_frames(frames(2), tmp_path / name, fps=25)
+    (tmp_path / "link").symlink_to(tmp_path / name)
+    with pytest.raises(InputError, match="the input"):
+        write_frames(never(), tmp_path / name, fps=25, overwrite=True, inputs=[tmp_path / source])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_ctrl_c_changes_nothing(tmp_path, name):
+    write_frames(frames(2), tmp_path / name, fps=25)
+    before = contents(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        write_frames(frames(9, KeyboardInterrupt), tmp_path / name, fps=25, overwrite=True)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_disk_that_takes_no_more_changes_nothing(tmp_path, name):
+    resource = pytest.importorskip("resource")
+    write_frames(frames(2), tmp_path / name, fps=25)
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(InputError, match=f"{name} could not be written"):
+            write_frames(frames(99), tmp_path / name, fps=25, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(tmp_path) == before
+
+
+def test_a_kill_leaves_the_earlier_output(tmp_path):
+    (tmp_path / "out.mkv").write_text("earlier")
+    script = """if True:
+        import os, numpy, evslomo, evslomo.io.output
+        image = numpy.zeros((32, 32), numpy.uint8)
+        frames = (evslomo.Frame(n, image) if n < 50 else os._exit(9) for n in range(99))
+        evslomo.io.output.write_frames(frames, "out.mkv", fps=25, overwrite=True)
+    """
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["earlier"]
