@@ -1,0 +1,98 @@
+"""What is estimated once over a recording, from a fixed sample of its gaps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from evslomo.core import Contrast, EventStream, Gap, Recording, Span, gaps
+from evslomo.signal.agreement import Sketch, agreement, completeness
+from evslomo.signal.cells import without
+from evslomo.signal.contrast import fit_contrast, sample_gaps
+from evslomo.signal.flicker import flicker_hz, without_flicker
+from evslomo.signal.hot_pixels import HotPixels
+from evslomo.signal.mosaic import Mosaic, pooled
+
+LONG_SILENCE = 0.2  # as a share of a gap
+_STRETCHES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A recording's defects, and how its events relate to its frames once they are removed.
+
+    `hot` is (H, W) bool on the event grid, or None if no pixel is hot. `event_rate_hz` is the
+    median over the sample. `agreement` and `completeness` are those of `signal.agreement`.
+    """
+
+    hot: np.ndarray | None = None
+    mosaic: bool = False
+    flicker_hz: float | None = None
+    event_rate_hz: float = 0.0
+    contrast: Contrast = Contrast()  # noqa: RUF009
+    agreement: float | None = None
+    completeness: float | None = None
+
+    def clean(self, gap: Gap) -> Gap | None:
+        """The gap without hot pixels, flicker and mosaic; None if flicker leaves nothing of use."""
+        if self.hot is not None:
+            gap = replace(gap, events=without(gap.events, gap.grid, self.hot))
+        if self.flicker_hz:
+            steady = without_flicker(gap, self.flicker_hz)
+            if steady is None:
+                return None
+            gap = steady
+        return pooled(gap) if self.mosaic else gap
+
+
+def survey(recording: Recording) -> Survey:
+    """Reads the sample twice, so that only two gaps are ever in memory."""
+    if recording.events is None:
+        return Survey()
+    sample, times = sample_gaps(recording), recording.key_frames.times_us
+    defects = survey_events(recording.events, times, sample)
+    sketches: list[Sketch] = []
+
+    def sound_gaps() -> Iterator[Gap]:
+        for gap in filter(None, map(defects.clean, gaps(recording, sample))):
+            sketch = Sketch.of(gap)
+            if sketch.count:
+                sketches.append(sketch)
+                yield gap
+
+    contrast = fit_contrast(sound_gaps())
+    unbroken = [sketch for sketch in sketches if sketch.silence < LONG_SILENCE] or sketches
+    shares = [share for sketch in unbroken if (share := completeness([sketch], contrast))]
+    return replace(
+        defects,
+        contrast=contrast,
+        agreement=agreement(sketches, contrast),
+        completeness=float(np.median(shares)) if shares else None,
+    )
+
+
+def survey_events(stream: EventStream, times_us: np.ndarray, sample: Sequence[int]) -> Survey:
+    """The defects that show in events alone, in the gaps from `times_us[i]` for i in `sample`."""
+    hot, mosaic, flickers, rates = HotPixels(stream.size), Mosaic(stream.size), [], []
+    # Flicker is sought over two gaps, which hold two cycles if it is as fast as the frames.
+    starts = [max(min(i, len(times_us) - 3), 0) for i in sample]
+    pairs = [Span(int(times_us[i]), int(times_us[i : i + 3][-1])) for i in starts]
+    for i, pair, both in zip(sample, pairs, stream.windows(pairs), strict=True):
+        span = Span(int(times_us[i]), int(times_us[i + 1]))
+        if len(events := both.during(span)):
+            edges = np.linspace(0, span.duration_us, _STRETCHES // len(sample) + 1).astype(np.int64)
+            for stretch in pairwise(edges + span.start_us):
+                hot.add(events.during(Span(*stretch)))
+            mosaic.add(events)
+            flickers.append(flicker_hz(both, pair))
+            rates.append(len(events) / span.duration_us * 1e6)
+    if not rates:
+        return Survey()
+    hot_pixels, found_hz = hot.found(), sorted(hz for hz in flickers if hz)
+    return Survey(
+        hot_pixels if hot_pixels.any() else None,
+        mosaic.found(),
+        found_hz[len(found_hz) // 2] if len(found_hz) >= len(flickers) / 4 else None,
+        float(np.median(rates)),
+    )
