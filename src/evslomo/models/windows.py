@@ -1,0 +1,73 @@
+"""Parts of a gap: crops to train on, and overlapping tiles that join without a seam."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from evslomo.core import Events, Frame, Gap, Size
+
+MARGIN_PX = 32
+"""The border of a tile that is thrown away, since the network saw too little around it."""
+BLEND_PX = 32
+"""The band in which one tile fades into the next."""
+STRIDE_PX = 32
+"""Tiles start at multiples of this, so that all of them pool the same groups of pixels."""
+OVERLAP_PX = 2 * MARGIN_PX + BLEND_PX
+
+
+class Window(NamedTuple):
+    """Indexes the first two axes of an image."""
+
+    rows: slice
+    columns: slice
+
+
+def crop_frame(frame: Frame, window: Window) -> Frame:
+    return replace(frame, image=np.ascontiguousarray(frame.image[window]))
+
+
+def crop(gap: Gap, window: Window) -> Gap:
+    """The gap as seen through a window on its frames, without its mask."""
+    first, last = crop_frame(gap.first, window), crop_frame(gap.last, window)
+    before, after = (frame and crop_frame(frame, window) for frame in (gap.before, gap.after))
+    x, width = _crop_axis(gap.events.x, window.columns, gap.grid.width / gap.size.width)
+    y, height = _crop_axis(gap.events.y, window.rows, gap.grid.height / gap.size.height)
+    grid = Size(width, height)
+    events = Events(x, y, gap.events.t, gap.events.p).inside(grid)
+    return Gap(first, last, events, grid, before, after, contrast=gap.contrast)
+
+
+def _crop_axis(positions: np.ndarray, part: slice, density: float) -> tuple[np.ndarray, int]:
+    """Event positions on a whole number of cells that cover `part` exactly, and that number."""
+    extent = (part.stop - part.start) * density
+    cells = max(1, round(extent))
+    return (positions + np.float32(0.5 - part.start * density)) * (cells / extent) - 0.5, cells
+
+
+def tiles(size: Size, tile_px: int) -> list[Window]:
+    """The fewest overlapping windows of at most about `tile_px` a side that cover the frame."""
+    return [
+        Window(rows, columns)
+        for rows in _cut(size.height, tile_px)
+        for columns in _cut(size.width, tile_px)
+    ]
+
+
+def _cut(length: int, tile_px: int) -> list[slice]:
+    inner = max(length - OVERLAP_PX, 1)
+    count = -(-inner // max(tile_px - OVERLAP_PX, STRIDE_PX))
+    step = -(-inner // (count * STRIDE_PX)) * STRIDE_PX
+    return [slice(at, min(at + step + OVERLAP_PX, length)) for at in range(0, inner, step)]
+
+
+def tile_weights(window: Window, size: Size) -> np.ndarray:
+    """(H, W) float32 weights of one of `tiles`; those of all tiles sum to 1 at every pixel."""
+    return np.outer(_ramps(window.rows, size.height), _ramps(window.columns, size.width))
+
+
+def _ramps(part: slice, length: int) -> np.ndarray:
+    inward = np.arange(part.stop - part.start, dtype=np.float32) + 0.5
+    rise = np.clip((inward - MARGIN_PX) / BLEND_PX, 0, 1)
+    opening = rise if part.start > 0 else np.ones_like(rise)
+    return opening - (1 - rise[::-1]) * (part.stop < length)
