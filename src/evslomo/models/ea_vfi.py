@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from evslomo.core import Gap, Span
+from evslomo.core import Gap, InputError, Span
 from evslomo.models.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.base import Batch
 from evslomo.models.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
@@ -112,6 +112,10 @@ class EaVfi(TiledModel):
     def __init__(self, config: Config | None = None) -> None:
         super().__init__(config)
         config = self.config
+        if config.bins < 1 or config.bins % 4:
+            raise InputError(
+                f"EA-VFI cannot pool {config.bins} bins by 2 and by 4.", "Choose a multiple of 4."
+            )
         self.encoder = (
             SepStsEncoder(KEYS, config.bins, [config.width * n for n in (1, 2, 3, 4)])
             if config.sep_sts

@@ -44,7 +44,7 @@ def event_tensor(gap: Gap, fraction: float, bins: int, size: Size) -> Tensor:
 
 def _shrink(images: Tensor, like: Tensor) -> Tensor:
     same = images.shape[-2:] == like.shape[-2:]
-    return images if same else F.adaptive_avg_pool2d(images, like.shape[-2:])
+    return images if same else F.interpolate(images, like.shape[-2:], mode="area")
 
 
 def _grow(images: Tensor, like: Tensor) -> Tensor:

@@ -1,0 +1,26 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from model_clips import stirred, wave_clip
+from torch.utils.data import default_collate
+
+from evslomo.core import InputError, Size
+from evslomo.models.time_lens import TimeLens
+
+
+@torch.no_grad()
+def test_each_module_can_be_the_output():
+    torch.manual_seed(0)
+    model = stirred(TimeLens())
+    gap = model.prepare(wave_clip(Size(16, 12)).gap)
+    stages = model.stages(**default_collate([*model.inputs(gap, [0.5])]))
+    assert len({frame.sum().item() for frame in stages.values()}) == 4
+    for name, frame in stages.items():
+        model.config = replace(model.config, stage=name)
+        torch.testing.assert_close(model.render(gap, [0.5]), frame.clamp(0, 1))
+
+
+def test_an_unknown_stage_is_refused():
+    with pytest.raises(InputError, match="synthesis"):
+        TimeLens(TimeLens.Config(stage="blend"))
