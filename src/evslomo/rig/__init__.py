@@ -1,1 +1,9 @@
-"""Alignment of an event camera with a frame camera, in time and in space."""
+"""Two cameras side by side: their clocks, their geometry, and the rig file."""
+
+from evslomo.rig.auto import aligned
+from evslomo.rig.clock import Clock
+from evslomo.rig.find import Alignment, Undetermined
+from evslomo.rig.geometry import Geometry
+from evslomo.rig.mapping import Rig
+
+__all__ = ["Alignment", "Clock", "Geometry", "Rig", "Undetermined", "aligned"]

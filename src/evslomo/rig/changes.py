@@ -1,0 +1,89 @@
+"""The frames' side of the evidence: how log brightness changes over a sample of gaps."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from evslomo.core import Contrast, FrameStream, Size
+from evslomo.signal.images import blur, luminance, within
+
+_NOISE = 0.04  # A smoothed change in log brightness that noise and compression stay under.
+_STILL = 2e-5  # The activity of a clear change over one thousandth of the view is 1e-4.
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """`images` is (gaps, h, w), over the frames' view. `times_us` is (gaps, 2)."""
+
+    images: np.ndarray
+    times_us: np.ndarray
+
+    @classmethod
+    def of(cls, frames: FrameStream, gaps: Sequence[int], pixels: int = 300_000) -> "Changes":
+        images = np.stack(list(_differences(frames, gaps, within(frames.size, pixels))))
+        return cls(images, frames.times_us[np.add.outer(gaps, [0, 1])])
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    @property
+    def interval_us(self) -> float:
+        return float(np.median(np.diff(self.times_us)))
+
+    @property
+    def moving(self) -> np.ndarray:
+        """Which gaps show more than noise and a change of overall brightness."""
+        return moving(np.array([_activity(image) for image in self.images]))
+
+    def spread(self, count: int) -> "Changes":
+        kept = spread(len(self), count)
+        return replace(self, images=self.images[kept], times_us=self.times_us[kept])
+
+
+def spread(total: int, count: int) -> list[int]:
+    """The middles of up to `count` equal parts of `range(total)`."""
+    return [int(part[len(part) // 2]) for part in _parts(np.arange(total), count)]
+
+
+def liveliest(activity: np.ndarray, among: range, count: int) -> list[int]:
+    """The most active gap in each of up to `count` equal parts of the moving gaps."""
+    gaps = np.array(among)[moving(activity[among])]
+    return [int(part[np.argmax(activity[part])]) for part in _parts(gaps, count)]
+
+
+def frame_activity(frames: FrameStream) -> np.ndarray:
+    """The mean change beyond noise in every gap. It hardly depends on the point of view."""
+    images = _differences(frames, range(len(frames) - 1), within(frames.size, 40_000))
+    return np.array([_activity(image) for image in images])
+
+
+def moving(activity: np.ndarray) -> np.ndarray:
+    return activity > _STILL
+
+
+def band_pass(image: np.ndarray, sigma_px: float) -> np.ndarray:
+    """Drop noise, and slow gradients such as those of flicker or a change of exposure."""
+    smooth, width = blur(image, sigma_px), 2 * round(5 * sigma_px) + 1
+    return smooth - cv2.blur(smooth, (width, width))
+
+
+def _parts(gaps: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.array_split(gaps, min(count, len(gaps))) if len(gaps) else []
+
+
+def _activity(change: np.ndarray) -> float:
+    smooth = blur(change, 1)
+    return float(np.maximum(np.abs(smooth - np.median(smooth[::4, ::4])) - _NOISE, 0).mean())
+
+
+def _differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:
+    starts = set(gaps)
+    needed = sorted(starts | {gap + 1 for gap in starts})
+    previous = np.empty(0)
+    for index, image in zip(needed, frames.read(needed), strict=True):
+        level = np.log(luminance(image, size) + Contrast().dark)
+        if index - 1 in starts:
+            yield level - previous
+        previous = level

@@ -1,0 +1,76 @@
+"""Whether events agree with frames as they are, and whether they plainly contradict them."""
+
+import cv2
+import numpy as np
+
+from evslomo.core import FrameStream
+from evslomo.rig.clock import LATENCY_US, Clock
+from evslomo.rig.evidence import Evidence
+from evslomo.rig.geometry import Geometry, lattice
+from evslomo.rig.locate import MEDIUM_CELLS
+from evslomo.rig.match import OFFSET, SIMILARITY, Match, Pose, correlations
+from evslomo.signal.images import blur, luminance, within
+
+
+class Check:
+    """A sample of gaps under the recording's own clock and a `geometry`."""
+
+    def __init__(self, evidence: Evidence, geometry: Geometry) -> None:
+        self.evidence = evidence
+        self.pose = evidence.pose(geometry, Clock.linear(evidence.changes.times_us.ravel()))
+        self.cell_px = min(evidence.cell_px(MEDIUM_CELLS), 4)
+        self.match = evidence.match(self.pose, self.cell_px, reach=0.25)
+
+    def agrees(self) -> bool:
+        """True if they match clearly, and no rig close by is worth applying."""
+        if self.match.agreement(self.pose) < 0.5:
+            return False
+        better = self.match.improve(self.pose, SIMILARITY + OFFSET, steps=4)[0]
+        return not self._gains(self.match, better, 0.9)
+
+    def improved_by(self, geometry: Geometry, clock: Clock) -> bool:
+        """True if this rig is plainly better than none."""
+        pose = self.evidence.pose(geometry, clock)
+        return self._gains(self.evidence.match(pose, self.cell_px, reach=0), pose, 0.85)
+
+    def _gains(self, match: Match, pose: Pose, ratio: float) -> bool:
+        """Whether `pose` leaves under `ratio` of the misfit that late pixels cannot account for."""
+        late_us = min(LATENCY_US, self.evidence.changes.interval_us / 2)
+        offset_us = np.abs(pose.clock.offsets_us).max() + sum(map(abs, pose.clock.readout_us)) / 2
+        if offset_us <= late_us and pose.geometry.distance_px(self.pose.geometry) < 1:
+            return False
+        late = (self.pose.plus(OFFSET, share * late_us) for share in (0, 0.5, 1))
+        plain = max(0.0, *map(self.match.agreement, late))
+        return 1.02 - match.agreement(pose) ** 2 < ratio * (1.02 - plain**2)
+
+    def contradicts(self, frames: FrameStream) -> bool:
+        """True if things move in several gaps, and events are plenty but do not show it.
+
+        Only places where the frames change count, so flicker elsewhere does no harm.
+        """
+        match, verdicts = self.match, []
+        changes, sums = match.pair(self.pose)
+        focus = np.array([np.sqrt(blur(change**2, 4)) for change in changes]).reshape(sums.shape)
+        each = correlations(changes * focus, sums * focus)
+        for gap, change, r in zip(match.times_us, changes, each, strict=True):
+            fired = match.totals.between(gap, np.array([1, 1, 0], np.float32))[0].sum()
+            due = np.maximum(np.abs(change) - 0.02, 0).sum() * self.cell_px**2
+            if fired > max(due, 100) and _moves(
+                frames, int(np.searchsorted(frames.times_us, gap[0]))
+            ):
+                verdicts.append(r)
+        return len(verdicts) >= 2 and np.quantile(verdicts, 0.7) < 0.25
+
+
+def _moves(frames: FrameStream, gap: int) -> bool:
+    """Whether optical flow explains a gap's change, as it cannot for flicker, noise or a cut."""
+    size = within(frames.size, 40_000)
+    if min(size) < 24:
+        return False
+    first, last = (luminance(image, size) for image in frames.read([gap, gap + 1]))
+    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    flow = solver.calc(first.astype(np.uint8), last.astype(np.uint8), None)
+    x, y = cv2.split((lattice(size) + flow).astype(np.float32))
+    back = cv2.remap(last, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    before, after = (np.mean(blur(image - first, 1) ** 2) for image in (last, back))
+    return bool(before > 1 and after < 0.4 * before)

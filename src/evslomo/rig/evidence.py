@@ -1,0 +1,35 @@
+"""A sample of a recording's gaps, matched with its events at any fineness."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evslomo.core import EventStream
+from evslomo.rig.changes import Changes
+from evslomo.rig.clock import Clock
+from evslomo.rig.geometry import Geometry
+from evslomo.rig.match import Match, Pose
+from evslomo.rig.totals import Totals
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    changes: Changes
+    stream: EventStream
+
+    def pose(self, geometry: Geometry, clock: Clock) -> Pose:
+        return Pose(geometry, clock, int(self.changes.times_us.mean()))
+
+    def cell_px(self, cells: float) -> int:
+        """The side of a cell that divides the event camera's view into about this many."""
+        return max(1, round(np.sqrt(self.stream.size.pixels / cells)))
+
+    def totals(self, clocks: list[Clock], cell_px: int, ticks: int, reach: float) -> Totals:
+        """For these clocks give or take `reach` frame intervals, with `ticks` to an interval."""
+        interval = self.changes.interval_us
+        gaps = np.array([clock.to_events(self.changes.times_us) for clock in clocks])
+        reach_us = reach * interval + max(sum(map(abs, c.readout_us)) for c in clocks) / 2
+        return Totals.around(self.stream, gaps, reach_us, max(1, round(interval / ticks)), cell_px)
+
+    def match(self, pose: Pose, cell_px: int, ticks: int = 8, reach: float = 0.5) -> Match:
+        return Match(self.changes, self.totals([pose.clock], cell_px, ticks, reach), pose)

@@ -1,0 +1,177 @@
+"""Find a recording's rig from its triggers and its content."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evslomo.core import EventStream, FrameStream, InputError, Recording
+from evslomo.rig.changes import Changes, frame_activity, liveliest, moving
+from evslomo.rig.clock import LATENCY_US, Clock
+from evslomo.rig.evidence import Evidence
+from evslomo.rig.geometry import Geometry
+from evslomo.rig.lags import Rate, likely_offsets
+from evslomo.rig.lights import from_lights
+from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
+from evslomo.rig.match import DRIFT, OFFSET, READOUT, Pose
+from evslomo.rig.parallax import residuals
+from evslomo.rig.polish import polish
+from evslomo.rig.search import mountings
+from evslomo.rig.triggers import Pulses, pairings
+
+_GAPS, _CLOCKS = 16, 32
+_STRETCH_GAPS = 600  # A drift of 500 ppm stays under a third of an interval over so many.
+_AGREEMENT, _CONFIDENCE = 0.5, 0.2
+
+
+class Undetermined(InputError):
+    """The recording does not tell how its two cameras relate."""
+
+    def __init__(self, name: str, reason: str, remedy: str) -> None:
+        super().__init__(f"The alignment of {name} is undetermined: {reason}.", remedy)
+        self.reason, self.remedy = reason, remedy
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A rig that was found, and how well it holds.
+
+    `agreement` is the correlation of event sums with frame differences. `confidence`, 0 to 1, is
+    the share of the misfit of the best different rig that this one removes. `residual_px` is the
+    shift that tiles of the view still ask for, in event pixels, and `residual_us` that of single
+    gaps. All four are None where the scene is still. `pulses` is set if triggers gave the clock.
+    """
+
+    geometry: Geometry
+    clock: Clock
+    pulses: Pulses | None = None
+    agreement: float | None = None
+    confidence: float | None = None
+    residual_px: float | None = None
+    residual_us: float | None = None
+
+    def __str__(self) -> str:
+        dropped = ", ".join(map(str, self.pulses.dropped)) if self.pulses else ""
+        source = " by triggers" * bool(self.pulses)
+        note = f"; dropped after frame {dropped}" * bool(dropped)
+        return f"{self.geometry}; {self.clock}{source}{note}"
+
+
+class Finder:
+    """The steps of an alignment, which share one pass over the frames and one over the events."""
+
+    def __init__(self, recording: Recording) -> None:
+        if recording.events is None:
+            raise InputError(f"{recording.name} holds no events.", "Name them with --events.")
+        self.recording = recording
+        self.frames: FrameStream = recording.key_frames
+        self.stream: EventStream = recording.events
+
+    @cached_property
+    def rate(self) -> Rate | None:
+        return Rate.of(self.stream, self.frames.interval_us)
+
+    @cached_property
+    def activity(self) -> np.ndarray:
+        return frame_activity(self.frames)
+
+    @cached_property
+    def stretch(self) -> range:
+        """The run of gaps with the most going on."""
+        length = min(_STRETCH_GAPS, len(self.activity))
+        start = int(np.convolve(np.sqrt(self.activity), np.ones(length), "valid").argmax())
+        return range(start, start + length)
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        """The liveliest gaps of the stretch; None if the scene is still."""
+        return self._sample(self.stretch) if moving(self.activity).any() else None
+
+    def _sample(self, gaps: range) -> Evidence:
+        return Evidence(Changes.of(self.frames, liveliest(self.activity, gaps, _GAPS)), self.stream)
+
+    def find(self, geometry: Geometry | None = None) -> Alignment:
+        """Find the clock, and the geometry unless it is given. Raises `Undetermined`."""
+        name = self.recording.name
+        if self.rate is None:
+            raise Undetermined(name, "it has no events", "Check the file given with --events.")
+        pulses = self._likeliest(
+            self.rate, pairings(self.recording.triggers, self.frames, self.activity)
+        )
+        if self.evidence is None:
+            spread_us = np.ptp([p.clock.offset_us for p in pulses]) if pulses else np.inf
+            if geometry and spread_us < 0.9 * self.frames.interval_us:
+                return Alignment(geometry, pulses[0].clock, pulses[0])
+            raise Undetermined(name, "the scene is still", "Record something that moves.")
+
+        if pulses:
+            best, expected = self._locate(self.evidence, geometry, [p.clock for p in pulses])
+            paired = next(p for p in pulses if p.clock is best.pose.first_clock)
+            if best.agreement >= _AGREEMENT and best.lead(best.rival) >= _CONFIDENCE:
+                return self._finish(self.evidence, best, expected, paired)
+
+        times = self.frames.times_us
+        within = times[self.stretch.start : self.stretch.stop + 1]
+        offsets = likely_offsets(self.rate, within, self.activity[self.stretch], _CLOCKS)
+        clocks = [Clock.linear(times, offset) for offset in offsets]
+        best, expected = self._locate(self.evidence, geometry, clocks)
+        self.debug = best
+        if best.agreement < _AGREEMENT:
+            reason = "no mounting and no clock offset make the events match the frames"
+            remedy = "Check that both files are of the same take and that the views overlap."
+        elif best.lead(best.rival) < _CONFIDENCE:
+            reason = "several rigs fit about equally well, as in a periodic or symmetric scene"
+            remedy = "Record some irregular motion across the view, or connect a trigger cable."
+        elif best.lead(best.slide) < _CONFIDENCE:
+            reason = "the motion is so steady that a shift in time passes for a shift in space"
+            remedy = "Record motion that changes speed or direction, or connect a trigger cable."
+        else:
+            return self._finish(self.evidence, best, expected, None)
+        raise Undetermined(name, reason, remedy)
+
+    def _likeliest(self, rate: Rate, pulses: list[Pulses]) -> list[Pulses]:
+        if len(pulses) <= _CLOCKS:
+            return pulses
+        times = np.array([p.clock.to_events(self.frames.times_us) for p in pulses])
+        return [pulses[n] for n in np.argsort(-rate.likeness(times, self.activity))[:_CLOCKS]]
+
+    def _locate(
+        self, evidence: Evidence, geometry: Geometry | None, clocks: list[Clock]
+    ) -> tuple[Located, bool]:
+        """The best pose, and whether it has the expected geometry: the given, or the same view."""
+        sizes = self.stream.size, self.frames.size
+        if geometry:
+            others = [geometry]
+        else:
+            lights = from_lights(evidence.changes, self.frames.size, self.stream, clocks[-1])
+            others = [*lights, *mountings(*sizes)]
+        fixed, moved = locate(evidence, geometry or Geometry.same_view(*sizes), others, clocks)
+        expected = moved.lead(fixed.agreement) < 0.1
+        return (fixed if expected else moved), expected
+
+    def _finish(
+        self, evidence: Evidence, best: Located, expected: bool, pulses: Pulses | None
+    ) -> Alignment:
+        pose, timing = best.pose, OFFSET + READOUT
+        confidence = best.lead(best.rival if pulses else max(best.rival, best.slide))
+        if not pulses:
+            timing += DRIFT if np.ptp(self.frames.times_us) > 2e6 else ()
+            evidence, pose = self._widen(evidence, pose)
+        elif best.lead(best.slide) < _CONFIDENCE:
+            pose, timing = pose.without(OFFSET), ()
+        pose, match = polish(evidence, pose, timing, expected)
+        measures = match.agreement(pose), confidence, *residuals(match, pose)
+        allowed_us = min(LATENCY_US, self.frames.interval_us / 2)
+        if pulses and pulses.exposures and abs(pose.terms[OFFSET]) < allowed_us:
+            pose = pose.without(OFFSET)
+        return Alignment(pose.geometry, pose.clock, pulses, *measures)
+
+    def _widen(self, evidence: Evidence, pose: Pose) -> tuple[Evidence, Pose]:
+        """Follow the drift from the stretch out to the whole recording."""
+        gaps, total = self.stretch, len(self.activity)
+        while len(gaps) < total:
+            match = evidence.match(pose, evidence.cell_px(MEDIUM_CELLS))
+            pose = match.improve(pose, OFFSET + DRIFT)[0]
+            gaps = range(max(0, gaps.start - 2 * len(gaps)), min(total, gaps.stop + 2 * len(gaps)))
+            evidence = self._sample(gaps)
+        return evidence, pose

@@ -1,0 +1,246 @@
+"""How well events match frame differences under a rig, and the rig nearby that does best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from evslomo.core import Size
+from evslomo.rig.changes import Changes, band_pass
+from evslomo.rig.clock import Clock
+from evslomo.rig.geometry import Geometry, affine, centre, inside, rescale
+from evslomo.rig.totals import Totals
+from evslomo.signal.images import blur, resize
+
+# The terms of a pose. Eight move the event camera's view, in units of half its diagonal; then
+# come the offset in microseconds, the drift in ppm, and the two readouts in microseconds.
+SIMILARITY, PERSPECTIVE = (0, 1, 2, 3), (4, 5, 6, 7)
+OFFSET, DRIFT, READOUT = (8,), (9,), (10, 11)
+_MOVES = np.array(
+    [
+        [[0, 0, 1], [0, 0, 0], [0, 0, 0]],
+        [[0, 0, 0], [0, 0, 1], [0, 0, 0]],
+        [[1, 0, 0], [0, 1, 0], [0, 0, 0]],
+        [[0, -1, 0], [1, 0, 0], [0, 0, 0]],
+        [[1, 0, 0], [0, -1, 0], [0, 0, 0]],
+        [[0, 1, 0], [1, 0, 0], [0, 0, 0]],
+        [[0, 0, 0], [0, 0, 0], [1, 0, 0]],
+        [[0, 0, 0], [0, 0, 0], [0, 1, 0]],
+    ]
+)
+NET = np.array([1, -1, 0], np.float32)
+_SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """A first guess at geometry and clock, and the twelve `terms` that improve on it."""
+
+    first_geometry: Geometry
+    first_clock: Clock
+    pivot_us: int
+    terms: np.ndarray = field(default_factory=lambda: np.zeros(12))
+
+    @property
+    def geometry(self) -> Geometry:
+        units = _units(self.first_geometry.event_size)
+        move = np.eye(3) + np.tensordot(self.terms[:8], _MOVES, 1)
+        return self.first_geometry.after(np.linalg.inv(units) @ move @ units)
+
+    @property
+    def clock(self) -> Clock:
+        knots, (offset, drift, across, down) = self.first_clock.knots_us, self.terms[8:].tolist()
+        offsets = self.first_clock.offsets_us + offset + drift * 1e-6 * (knots - self.pivot_us)
+        return Clock(knots, offsets, (across, down))
+
+    def plus(self, terms: Sequence[int], steps: np.ndarray | float) -> "Pose":
+        changed = self.terms.copy()
+        changed[list(terms)] += steps
+        return replace(self, terms=changed)
+
+    def without(self, terms: Sequence[int]) -> "Pose":
+        return self.plus(terms, -self.terms[list(terms)])
+
+
+def _units(size: Size) -> np.ndarray:
+    return affine(np.eye(2) * 2 / np.hypot(*size), centre(size), np.zeros(2))
+
+
+class Match:
+    """Frame differences and event sums, compared on the event camera's cells near one pose.
+
+    What both cameras see, the worth of each kind of event and the weight of each cell are
+    settled at that pose, so that the scores of poses close to it can be compared.
+    """
+
+    def __init__(self, changes: Changes, totals: Totals, pose: Pose, sigma_px: float = 1.0) -> None:
+        geometry, frame = pose.geometry, pose.first_geometry.frame_size
+        self.totals, self.sigma_px, self.centres = totals, sigma_px, totals.centres
+        covered = totals.covers(pose.clock.to_events(changes.times_us))
+        self.times_us, self.interval_us = changes.times_us[covered], changes.interval_us
+        self.covered = covered
+        shrink = max(geometry.scale * totals.cell_px / 1.5, frame.width / changes.images.shape[2])
+        self.size = Size(*(max(1, round(side / shrink)) for side in frame))
+        self.images = [resize(image, self.size) for image in changes.images[covered]]
+        self.spots = geometry.project(self.centres)
+        self.shared = inside(self.spots, frame).astype(np.float32)
+
+        frames = self._frames(pose)
+        kinds = np.stack([self._events(pose, g)[:, 0] for g in np.eye(3, dtype=np.float32)], -1)
+        self.gains = self._fit_gains(frames, kinds)
+        self.weights = self._weigh(frames, kinds @ self.gains)
+
+    def _stack(self, images: list[np.ndarray]) -> np.ndarray:
+        passed = [band_pass(image * self.shared, self.sigma_px) for image in images]
+        return np.array(passed, np.float32).reshape(-1, *self.shared.shape) * self.shared
+
+    def _frames(self, pose: Pose) -> np.ndarray:
+        """(gaps, h, w): the frames' changes as the event camera would see them."""
+        spots = pose.geometry.project(self.centres)
+        table = rescale(spots, pose.first_geometry.frame_size, self.size).astype(np.float32)
+        x, y = cv2.split(table)
+        edge = cv2.BORDER_REPLICATE
+        return self._stack([cv2.remap(i, x, y, cv2.INTER_LINEAR, None, edge) for i in self.images])
+
+    def _events(self, pose: Pose, gains: np.ndarray, rate: bool = False) -> np.ndarray:
+        """(gaps, 1, h, w): the events' sums; with `rate`, their derivative by time as well."""
+        clock, delay = pose.clock, 0.0
+        if any(clock.readout_us):
+            delay = self._delay_us(clock, pose)
+        gaps = clock.to_events(self.times_us)
+        planes = [p for gap in gaps for p in self.totals.between(gap, gains, delay)[: 1 + rate]]
+        return self._stack(planes).reshape(len(gaps), 1 + rate, *self.shared.shape)
+
+    def _delay_us(self, clock: Clock, pose: Pose) -> np.ndarray:
+        size = pose.first_geometry.frame_size
+        x, y = np.moveaxis(np.clip(self.spots, 0, size), -1, 0)
+        return clock.delay_us(x, y, size)
+
+    @staticmethod
+    def _fit_gains(frames: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """The worth of OFF events and of the latest polarity, within what sensors allow."""
+        trust = np.maximum(correlations(frames, kinds @ NET), 0)[:, None, None] + 1e-3
+        target = (frames * trust)[_SPARSE].ravel()
+        design = (kinds[:, ::2, ::2] * trust[..., None]).reshape(-1, 3).astype(float)
+        on, off, latest = np.linalg.lstsq(design.T @ design, design.T @ target)[0]
+        if on <= 0:
+            return NET
+        return np.array([1, np.clip(off / on, -2.5, -0.4), np.clip(latest / on, 0, 0.6)], "f4")
+
+    def _weigh(self, frames: np.ndarray, events: np.ndarray) -> np.ndarray:
+        """Trust a place in a gap less where the two disagree: cuts, drop-outs, glare, parallax."""
+        if not len(frames):
+            return frames
+        gain = np.sum(frames * events) / (np.sum(events**2) + 1e-12)
+        misfit = np.array([blur(m, 3 * self.sigma_px) for m in (frames - gain * events) ** 2])
+        each = correlations(frames, events)
+        trust = np.clip(each / (0.7 * max(each.max(), 0.05)), 0.05, 1)[:, None, None]
+        return (trust / np.sqrt(misfit / (misfit.mean() + 1e-12) + 1)).astype(np.float32)
+
+    def pair(self, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
+        """The frames' changes and the events' sums, both (gaps, h, w)."""
+        return self._frames(pose), self._events(pose, self.gains)[:, 0]
+
+    def agreement(self, pose: Pose) -> float:
+        """The typical correlation of a gap, over the better two thirds of them."""
+        each = np.sort(correlations(*self.pair(pose)))
+        return float(each[len(each) // 3 :].mean()) if len(each) else 0.0
+
+    def slopes(self, pose: Pose) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Weighted changes and sums at unit length, each (gaps, h, w), and (3, gaps, h, w)
+        derivatives: of the changes by x and y in event pixels, and of the sums by time."""
+        frames = self._frames(pose)
+        events, rate = self._events(pose, self.gains, rate=True).swapaxes(0, 1)
+        by_y, by_x = np.gradient(frames, self.totals.cell_px, axis=(1, 2))
+        by_frames = self.weights / (np.linalg.norm(frames * self.weights) + 1e-12)
+        by_events = self.weights / (np.linalg.norm(events * self.weights) + 1e-12)
+        slopes = np.stack([by_x * by_frames, by_y * by_frames, rate * by_events])
+        return frames * by_frames, events * by_events, slopes
+
+    def _linearise(self, pose: Pose, terms: list[int]) -> tuple[float, np.ndarray, np.ndarray]:
+        """The log of the unexplained share, its gradient and its Gauss-Newton Hessian."""
+        frames, events, slopes = self.slopes(pose)
+        size = pose.first_geometry.event_size
+        points = np.dstack([self.centres, np.ones(self.shared.shape)])[::2, ::2] @ _units(size).T
+        by_x, by_y, by_time = slopes[_SPARSE]
+        columns = []
+        for term in terms:
+            if term < 8:
+                moved = points @ _MOVES[term].T
+                flow = np.float32((moved - points * moved[..., 2:]) * np.hypot(*size) / 2)
+                columns.append(by_x * flow[..., 0] + by_y * flow[..., 1])
+            elif term in READOUT:
+                unit = replace(pose.first_clock, readout_us=(term == 10, term == 11))
+                columns.append(by_time * np.float32(self._delay_us(unit, pose)[_SPARSE]))
+            else:
+                elapsed = np.float32((self.times_us.mean(1) - pose.pivot_us) * 1e-6)
+                columns.append(by_time * (elapsed[:, None, None] if term in DRIFT else 1))
+        jacobian = np.reshape(columns, (len(terms), -1)).astype(float)
+        a, b = frames[_SPARSE].ravel(), events[_SPARSE].ravel()
+        norm_a, norm_b = np.linalg.norm(a) + 1e-12, np.linalg.norm(b) + 1e-12
+        a, b, spatial = a / norm_a, b / norm_b, np.array(terms) < 8
+        r = float(np.clip(a @ b, 1e-3, 0.9999))
+        on_a, on_b = jacobian @ a, jacobian @ b
+        slope = np.where(spatial, (on_b - r * on_a) / norm_a, (on_a - r * on_b) / norm_b)
+        scale = np.where(spatial, r / norm_a, -1 / norm_b)
+        hessian = 2 * np.outer(scale, scale) * (jacobian @ jacobian.T) / (1 - r * r)
+        return np.log(1 - r * r), -2 * r * slope / (1 - r * r), hessian
+
+    def improve(self, pose: Pose, free: Sequence[int], steps: int = 8) -> tuple[Pose, float]:
+        """The best pose nearby that differs only in the `free` terms, and its unexplained share.
+
+        BFGS starts from the Gauss-Newton Hessian. Noise in the events inflates that, so alone it
+        would crawl where a shift in time can stand in for one in space.
+        """
+        if not self.images:
+            return pose, 1.0
+        terms, size = list(free), pose.first_geometry.event_size
+        cell = 2 * self.sigma_px * self.totals.cell_px / np.hypot(*size)
+        span_s = max(np.ptp(self.times_us) * 1e-6, 1e-3)
+        tick = self.totals.tick_us
+        unit = np.array([cell] * 8 + [tick, 2 * tick / span_s, 2 * tick, 2 * tick])[terms]
+        usual = [np.inf] * 4 + [0.05] * 4 + [np.inf, 200, self.interval_us, self.interval_us]
+        prior = 2 / (self._samples(pose) * np.array(usual)[terms] ** 2) * unit**2
+
+        def measure(pose: Pose) -> tuple[float, np.ndarray, np.ndarray]:
+            loss, slope, hessian = self._linearise(pose, terms)
+            away = pose.terms[terms] / unit
+            hessian = hessian * np.outer(unit, unit) + np.diag(prior + 1e-6)
+            return loss + prior @ away**2 / 2, slope * unit + prior * away, hessian
+
+        loss, slope, hessian = measure(pose)
+        reach = 1.5
+        for _ in range(steps):
+            step = -np.linalg.solve(hessian, slope)
+            step *= min(1, reach / (np.abs(step).max() + 1e-12))
+            if np.abs(step).max() < 0.004:
+                break
+            trial = pose.plus(terms, step * unit)
+            new_loss, new_slope, _ = measure(trial)
+            expected, found = hessian @ step, new_slope - slope
+            if step @ found < 0.2 * step @ expected:  # Powell's damping keeps it definite.
+                found += (expected - found) * (
+                    1 - 0.8 * step @ expected / (step @ (expected - found))
+                )
+            hessian = hessian + np.outer(found, found) / (step @ found)
+            hessian -= np.outer(expected, expected) / (step @ expected)
+            if new_loss < loss + 1e-4:
+                pose, loss, slope = trial, new_loss, new_slope
+            else:
+                reach = np.abs(step).max() / 2
+        return pose, float(np.exp(loss))
+
+    def _samples(self, pose: Pose) -> float:
+        """About how many independent values carry the signal."""
+        energy = (self._frames(pose) * self.weights).astype(float) ** 2
+        return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / (12 * self.sigma_px**2), 1)
+
+
+def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Of each pair of images in two (gaps, h, w) stacks of zero mean."""
+    both, one, other = (
+        np.einsum("khw,khw->k", a, b)
+        for a, b in ((first, second), (first, first), (second, second))
+    )
+    return both / (np.sqrt(one) * np.sqrt(other) + 1e-12)

@@ -1,0 +1,107 @@
+"""A coarse, exhaustive search over mirror, turn, scale, shift and clock."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import cv2
+import numpy as np
+
+from evslomo.core import Size
+from evslomo.rig.changes import Changes, band_pass
+from evslomo.rig.clock import Clock
+from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
+from evslomo.rig.match import NET
+from evslomo.rig.totals import Totals
+from evslomo.signal.images import resize
+
+CELLS = 40  # Along the longer side of the event camera's view.
+_CANVAS = Size(64, 64)
+_SHIFTS = np.arange(-12, 13)
+
+
+def mountings(event_size: Size, frame_size: Size) -> Iterator[Geometry]:
+    """Centred views, in steps that move the edge of the view by about two cells."""
+    equal_area = np.sqrt(frame_size.pixels / event_size.pixels)
+    zooms, turns = 2 ** np.linspace(-1, 1, 17), np.add.outer([0, 90, 180, 270], [0, -5, 5, -10, 10])
+    yield Geometry.same_view(event_size, frame_size)
+    for zoom, mirrored, degrees in product(zooms, (False, True), turns.ravel()):
+        linear = zoom * equal_area * rotation(degrees, mirrored)
+        matrix = affine(linear, centre(event_size), centre(frame_size))
+        yield Geometry(event_size, frame_size, matrix)
+
+
+def search(
+    changes: Changes, totals: Totals, geometries: Sequence[Geometry], clocks: Sequence[Clock]
+) -> Iterator[tuple[Geometry, Clock]]:
+    """Every geometry with every clock, each at its best shift: the best correlated first."""
+    events = np.zeros((len(clocks), len(changes), *_CANVAS.shape), np.float32)
+    corner = (np.array(_CANVAS) - totals.size) // 2
+    view = np.s_[
+        ..., corner[1] : corner[1] + totals.size.height, corner[0] : corner[0] + totals.size.width
+    ]
+    for stack, clock in zip(events, clocks, strict=True):
+        gaps = clock.to_events(changes.times_us)
+        for n in np.flatnonzero(totals.covers(gaps)):
+            stack[n][view] = _levelled(totals.between(gaps[n], NET)[0])
+    events /= np.sqrt(np.sum(events**2, axis=(1, 2, 3), keepdims=True)) + 1e-12
+    window = np.zeros(_CANVAS.shape, np.float32)
+    window[view] = 1
+    spectra = _spectrum(events).conj().transpose(2, 3, 0, 1).copy()
+    over_window, over_energy = _spectrum(np.stack([window, np.sum(events**2, 1).mean(0)])).conj()
+
+    points = (lattice(_CANVAS) - corner + 0.5) * totals.cell_px - 0.5
+    shrunk: dict[Size, np.ndarray] = {}
+    scores = np.zeros((len(geometries), len(clocks)))
+    shifts = np.zeros(scores.shape, int)
+    for n, geometry in enumerate(geometries):
+        frame, cell = geometry.frame_size, geometry.scale * totals.cell_px
+        size = Size(*(max(1, round(side / cell)) for side in frame))
+        if size not in shrunk:
+            shrunk[size] = np.stack([_levelled(resize(image, size)) for image in changes.images])
+        spots = rescale(geometry.project(points), frame, size).astype(np.float32)
+        x, y = cv2.split(spots)
+        frames = np.stack([cv2.remap(image, x, y, cv2.INTER_LINEAR) for image in shrunk[size]])
+        energy = np.sum(frames**2, axis=0)
+        spectrum = _spectrum(np.stack([*frames, energy, np.float32(inside(spots, size))]))
+        products = (spectra @ spectrum[:-2].transpose(1, 2, 0)[..., None])[..., 0]
+        # Each side counts with its energy in the overlap, and some more, or a sliver could win.
+        own, other = _by_shift(spectrum[-2:] * [over_window, over_energy]).clip(0)
+        norm = np.sqrt((own + 0.2 * energy.sum()) * (other + 0.2 * over_energy[0, 0].real))
+        found = _by_shift(products.transpose(2, 0, 1)) / (norm + 1e-12)
+        found = found.reshape(len(clocks), -1)
+        scores[n], shifts[n] = found.max(axis=1), found.argmax(axis=1)
+
+    for n, m in zip(*np.unravel_index(np.argsort(-scores, axis=None), scores.shape), strict=True):
+        down, across = divmod(shifts[n, m], len(_SHIFTS))
+        shift = _SHIFTS[[across, down]] * totals.cell_px
+        yield geometries[n].after(affine(np.eye(2), np.zeros(2), shift)), clocks[m]
+
+
+def _levelled(image: np.ndarray) -> np.ndarray:
+    """Band-passed, with peaks pressed down and at unit energy, so that no one thing decides."""
+    passed = band_pass(image, 0.9)
+    pressed = np.tanh(passed / (3 * passed.std() + 1e-12))
+    return pressed / (np.linalg.norm(pressed) + 1e-12)
+
+
+# The images are smooth and the shifts are few, so the transforms are small matrix products.
+_ACROSS, _DOWN = np.arange(20), np.r_[0:20, -19:0]
+
+
+def _waves(frequencies: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    return np.exp(2j * np.pi * np.outer(positions, frequencies) / _CANVAS.width).astype("c8")
+
+
+_FORWARD = [_waves(-f, np.arange(_CANVAS.width)) for f in (_ACROSS, _DOWN)]
+_BACK = [_waves(_ACROSS, _SHIFTS) * np.float32(1 + (_ACROSS > 0)), _waves(_DOWN, _SHIFTS)]
+
+
+def _spectrum(images: np.ndarray) -> np.ndarray:
+    """The low frequencies of real (..., 64, 64) images."""
+    return _FORWARD[1].T @ (images @ _FORWARD[0].view(np.float32)).view(np.complex64)
+
+
+def _by_shift(spectra: np.ndarray) -> np.ndarray:
+    """The inverse of `_spectrum`, at `_SHIFTS` only."""
+    rows = _BACK[1] @ np.ascontiguousarray(spectra)
+    return rows.view(np.float32) @ _BACK[0].conj().view(np.float32).T / _CANVAS.pixels

@@ -1,0 +1,126 @@
+"""Clocks from the pulses that the frame camera sends to the event camera's trigger input."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from evslomo.core import FrameStream, Triggers
+from evslomo.core.compiled import compiled
+from evslomo.rig.clock import Clock
+
+
+@dataclass(frozen=True, eq=False)
+class Pulses:
+    """One way to pair pulses with frames.
+
+    `exposures` says that pulses span the exposures, and do not just mark their starts. `dropped`
+    lists the frames, counted from 0, that are followed by a pulse with no frame of its own.
+    """
+
+    clock: Clock
+    paired: int
+    exposures: bool
+    dropped: tuple[int, ...]
+
+
+def pairings(triggers: Triggers, frames: FrameStream, activity: np.ndarray) -> list[Pulses]:
+    """The ways that pair the most frames, if that is most of them; short pulses come first.
+
+    Even pulses fit even frames at several shifts. Only the content can choose among those.
+    """
+    trains = sorted(_trains(triggers, frames.interval_us), key=lambda train: np.median(train[1]))
+    found = [p for train in trains for p in _pair(*train, frames, frames.times_us)]
+    for starts, widths in trains:
+        surplus = round(
+            np.ptp(starts) / frames.interval_us - np.ptp(frames.times_us) / frames.interval_us
+        )
+        if jumps := _jumps(activity / np.diff(frames.times_us), surplus):
+            lost = np.searchsorted(jumps, np.arange(len(frames))) * round(frames.interval_us)
+            found += _pair(starts, widths, frames, frames.times_us + lost)
+    most = max([p.paired for p in found] + [0.7 * len(frames), 2])
+    return [p for p in found if p.paired == most]
+
+
+def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The starts and widths of the pulses on each channel, taken as high and as low."""
+    for channel in np.unique(triggers.channel):
+        for leading in (True, False):
+            starts, ends = (
+                np.sort(triggers.t[(triggers.channel == channel) & (triggers.rising == rising)])
+                for rising in (leading, not leading)
+            )
+            widths = np.zeros_like(starts)
+            if len(ends) > len(starts) / 2:
+                widths = np.append(ends, 2**62)[np.searchsorted(ends, starts)] - starts
+            whole = widths < 1.5 * interval_us
+            if whole.sum() >= 2:
+                yield starts[whole], widths[whole]
+
+
+def _jumps(activity: np.ndarray, count: int) -> list[int]:
+    """The `count` gaps where the picture jumps, as at a lost frame that the times do not show."""
+    ratio = activity / (_running_median(activity) + 1e-12)
+    gaps = np.sort(np.argsort(-ratio)[: max(count, 0)])
+    return gaps.tolist() if count < len(activity) and np.all(ratio[gaps] > 1.3) else []
+
+
+def _running_median(values: np.ndarray) -> np.ndarray:
+    return np.median(sliding_window_view(np.pad(values, 2, "reflect"), 5), axis=1)
+
+
+@compiled
+def _follow(starts: np.ndarray, times: np.ndarray, offset: int, slack: float) -> np.ndarray:
+    """The pulse of each frame or -1, keeping the offset up to date so that drift does no harm."""
+    pulses, n = np.full(len(times), -1), np.searchsorted(starts, times[0] + offset - int(slack))
+    for i in range(len(times)):
+        due = times[i] + offset
+        while n + 1 < len(starts) and abs(starts[n + 1] - due) <= abs(starts[n] - due):
+            n += 1
+        if n < len(starts) and abs(starts[n] - due) < slack:
+            pulses[i], offset = n, starts[n] - times[i]
+            n += 1
+    return pulses
+
+
+def _pair(
+    starts: np.ndarray, widths: np.ndarray, frames: FrameStream, times_us: np.ndarray
+) -> list[Pulses]:
+    """`times_us` are the frames' times, with any frames that they hide counted in."""
+    slack = 0.25 * np.diff(times_us).min(initial=round(frames.interval_us))
+    if np.median(np.diff(starts)) < 2 * slack:  # So fast a signal would fit at any shift.
+        return []
+    # The first pulse may be a few frames late, and the last a few frames early.
+    room = starts + np.ptp(times_us) * 0.99 <= starts[-1] + 3 * frames.interval_us
+    offsets = np.append(starts[room] - times_us[0], starts[0] - times_us[1:4])
+    most, best = 2, {}
+    for offset in offsets:
+        pulses = _follow(starts, times_us, offset, slack)
+        paired = np.flatnonzero(pulses >= 0)
+        if len(paired) > most:
+            most, best = len(paired), {}
+        if len(paired) == most and len(best) < 2_000_000 // most + 2:
+            # A spurious edge can stand in for the first pulse; the true one gives an even pace.
+            uneven = np.abs(np.diff(starts[pulses[paired]] - times_us[paired])).sum()
+            key = (paired[-1], pulses[paired[-1]])
+            if key not in best or uneven < best[key][0]:
+                best[key] = (uneven, paired, pulses[paired])
+    return [_pulses(starts, widths, frames, paired, pulses) for _, paired, pulses in best.values()]
+
+
+def _pulses(
+    starts: np.ndarray,
+    widths: np.ndarray,
+    frames: FrameStream,
+    paired: np.ndarray,
+    pulses: np.ndarray,
+) -> Pulses:
+    width = _running_median(widths[pulses])
+    exposures = bool(np.median(width) > 0.05 * frames.interval_us)
+    halves = np.rint((width if exposures else frames.exposures_us[paired]) / 2).astype(np.int64)
+    times = frames.times_us[paired]
+    clock = Clock(times, (starts[pulses] + halves - times).astype(float))
+    skipped = np.diff(starts[pulses]) / np.diff(paired) > 1.5 * frames.interval_us
+    dropped = paired[:-1][skipped & (np.diff(pulses) > np.diff(paired))]
+    return Pulses(clock, len(paired), exposures, tuple(dropped.tolist()))
