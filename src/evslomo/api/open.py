@@ -7,9 +7,8 @@ import numpy as np
 
 from evslomo.core import FrameStream, InputError, Recording, Size, warn
 from evslomo.io import formats
-from evslomo.io.formats.image_folder import check_times
 from evslomo.io.hints import Hints, parse_size
-from evslomo.io.text import read_times
+from evslomo.io.text import check_times, read_times
 from evslomo.io.units import MICROSECONDS, named_unit
 
 

@@ -25,12 +25,14 @@ _DISORDER_US = 1_000_000
 class Block(NamedTuple):
     """Events as the file has them: in any order, and perhaps off the grid.
 
-    `cursor` is what the decoder needs to start again at this block.
+    `cursor` is what the decoder needs to start again at this block. `note` tells the user of
+    anything that it had to leave out.
     """
 
     cursor: Any
     events: Events
     triggers: Triggers = Triggers()
+    note: str | None = None
 
 
 Blocks = Generator[Block, None, None]
@@ -67,10 +69,12 @@ def index_events(
     size = hints.event_size or size
     if size:
         check_frame_size(size, path)
-    cursors, bounds, triggers = [], [], []
+    cursors, bounds, triggers, notes = [], [], [], []
     footprint, count, strays = Footprint(), 0, 0
     try:
-        for cursor, events, edges in decode(start):
+        for cursor, events, edges, note in decode(start):
+            if note:
+                notes.append(note)
             if len(edges):
                 triggers.append(edges)
             if not len(events):
@@ -90,23 +94,26 @@ def index_events(
     except Damaged as damage:
         report_damage(path, damage, bounds[-1][1] if bounds else None)
 
+    if notes:
+        more = f", and {len(notes) - 5} more like it" if len(notes) > 5 else ""
+        warn(f"{path}: {'; '.join(notes[:5])}{more}.")
     if not size:
         size = check_frame_size(footprint.grid(hints.frames.size if hints.frames else None), path)
         strays = count - footprint.count_inside(size)
     if strays:
         warn(
-            f"{path}: at least {strays:,} of {count:,} events lie outside the {size} grid and "
+            f"{path}: {strays:,} of {count:,} events lie outside the {size} grid and "
             "were left out. If that size is wrong, pass --event-size."
         )
     firsts_us, lasts_us = np.array(bounds, np.int64).reshape(-1, 2).T
     if np.any(firsts_us[1:] < lasts_us[:-1] - _DISORDER_US):
         warn(f"{path}: times step back by over a second, as after a clock reset. They were sorted.")
-    read = _Index(path, decode, size, cursors, firsts_us, lasts_us).read
+    read = Index(path, decode, size, cursors, firsts_us, lasts_us).read
     return Recording(path.name, None, EventStream(size, read, seekable), join_triggers(triggers))
 
 
 @dataclass(frozen=True, eq=False)
-class _Index:
+class Index:
     """The cursor and the earliest and latest time of each block that holds events."""
 
     path: Path

@@ -16,7 +16,7 @@ _ROLES = {
     "t": r"ts?|times?|timestamps?|stamps?",
     "p": r"ps?|pol|pols|polarity|polarities|on|sign",
 }
-_USUAL_ORDERS = {"txyp", "xypt", "xytp", "tpxy", "pxyt", "ptxy"}
+_USUAL_ORDERS = ("txyp", "xypt", "xytp", "tpxy")
 
 
 def parse_name(name: str) -> tuple[str | None, str | None]:
@@ -55,7 +55,7 @@ def column_order(path: Path, rows: np.ndarray, given: str | None) -> list[int]:
                 "Name t, x, y and p once each, and _ for a column to skip: --columns _,t,x,y,p.",
             )
         return named[0]
-    fitting = [order for order in sorted(_USUAL_ORDERS) if _fits(rows, order)]
+    fitting = _fitting(rows) if rows.shape[1] == 4 else []
     if len(fitting) != 1:
         choices = " or ".join(",".join(order) for order in fitting or ["txyp", "xypt", "xytp"])
         raise InputError(
@@ -65,13 +65,16 @@ def column_order(path: Path, rows: np.ndarray, given: str | None) -> list[int]:
     return [fitting[0].index(role) for role in "xytp"]
 
 
-def _fits(rows: np.ndarray, order: str) -> bool:
-    if rows.shape[1] != 4:
-        return False
-    x, y, t, p = (rows[:, order.index(role)].astype(np.float64) for role in "xytp")
-    steps = np.diff(t)
-    rising = -steps[steps < 0].sum() <= 0.5 * steps[steps > 0].sum() or _trends(t)
-    return bool(rising and np.isin(p, (-1, 0, 1)).all() and np.median(np.maximum(x, y)) < 2**14)
+def _fitting(rows: np.ndarray) -> list[str]:
+    """The orders that the rows allow, less those that they suit less well than another."""
+    merits = {}
+    for order in _USUAL_ORDERS:
+        x, y, t, p = (rows[:, order.index(role)].astype(np.float64) for role in "xytp")
+        steps = np.diff(t)
+        rising = -steps[steps < 0].sum() <= 0.5 * steps[steps > 0].sum() or _trends(t)
+        if rising and np.isin(p, (-1, 0, 1)).mean() > 0.9 and np.median(np.maximum(x, y)) < 2**14:
+            merits[order] = (len(np.unique(t)) > 2, np.all(x % 1 + y % 1 == 0), np.all(steps >= 0))
+    return [order for order in merits if merits[order] == max(merits.values())]
 
 
 def _trends(values: np.ndarray) -> bool:

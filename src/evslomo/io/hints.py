@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from evslomo.core import FrameStream, InputError, Size, warn
 
 
@@ -20,6 +22,10 @@ class Hints:
     camera: str | None = None
     frames: FrameStream | None = None
     wants_events: bool = True
+
+    @property
+    def frame_times_us(self) -> np.ndarray | None:
+        return self.frames.times_us if self.frames else None
 
     def choose_camera(self, names: Iterable[str], path: Path) -> str | None:
         """The stream of events to read, among those of a file."""

@@ -1,18 +1,16 @@
 """Writing a recording as a scene folder."""
 
-import tempfile
 import zipfile
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 from numpy.lib import format as npy
 
 from evslomo.core import EventStream, Recording
-from evslomo.io.blocks import BLOCK_EVENTS
 from evslomo.io.extras import VERSION, VERSION_KEY, extras
 from evslomo.io.images import write_images
+from evslomo.io.spool import spooled
 from evslomo.io.staging import staged
 
 SCENE_FILES = r"events\.npz|images/(\d+\.png|timestamp\.txt|exposure\.txt)"
@@ -37,28 +35,17 @@ def write_scene(
 
 
 def _write_events(events: EventStream, notes: dict[str, object], path: Path) -> None:
-    """Uncompressed, so that it is seekable. Columns wait in files until their length is known."""
-    with ExitStack() as stack:
-        spools = {
-            name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in "xytp"
-        }
-        types = {"x": "f4", "y": "f4", "t": "i8", "p": "i1"}
-        count, fractional = 0, False
-        for chunk in events:
-            count += len(chunk)
-            fractional |= len(chunk) > 0 and chunk.x.dtype.kind == "f"
-            for name, spool in spools.items():
-                spool.write(np.ascontiguousarray(getattr(chunk, name), types[name]).data)
-
-        archive = stack.enter_context(zipfile.ZipFile(path, "w"))
-        for name, spool in spools.items():
-            kept = np.dtype("u2" if name in "xy" and not fractional else types[name])
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                header = {"descr": kept.str, "fortran_order": False, "shape": (count,)}
+    """Uncompressed, so that it is seekable."""
+    with spooled(events, path.parent) as columns, zipfile.ZipFile(path, "w") as archive:
+        for column in columns:
+            with archive.open(f"{column.name}.npy", "w", force_zip64=True) as member:
+                header = {
+                    "descr": column.dtype.str,
+                    "fortran_order": False,
+                    "shape": (column.count,),
+                }
                 npy.write_array_header_1_0(member, header)
-                spool.seek(0)
-                while part := spool.read(8 * BLOCK_EVENTS):
-                    member.write(np.frombuffer(part, types[name]).astype(kept).tobytes())
+                member.writelines(part.tobytes() for part in column.parts())
         for name, value in notes.items():
             with archive.open(f"{name}.npy", "w") as member:
                 npy.write_array(member, np.asarray(value), allow_pickle=False)

@@ -14,19 +14,24 @@ from evslomo.io.columns import parse_name
 from evslomo.io.units import LATEST_US, MICROSECONDS, list_unit
 
 COMMENT_MARKS = "#%/"
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
 
 def separator(line: str) -> str:
     """A comma separates only where nothing else does; otherwise it is a decimal mark."""
-    bare = re.sub(r'"[^"]*"', "", line)
+    words = line.split()
+    if len(words) > 1 and all(map(_NUMBER.fullmatch, words)) and not line.startswith("\t"):
+        return " "
+    bare = re.sub(r'"[^"]*"', "", line.partition(" #")[0])
     return next((mark for mark in ";\t|," if mark in bare), " ")
 
 
 def cells(line: str) -> list[str]:
     """The cells of a line, without quotes, padding, a closing comment or empty last cells."""
     line = line.partition(" #")[0].strip("\r\n ")
-    row = next(csv.reader([line[:4096]], delimiter=separator(line), skipinitialspace=True), [])
+    line, mark = line[:4096], separator(line[:4096])
+    line = line.replace("\t", " ") if mark == " " else line
+    row = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
     while row and not row[-1].strip():
         row.pop()
     return [cell.strip() for cell in row]
@@ -114,3 +119,17 @@ def _time_column(
             "Keep only the times, with a decimal point if any, or call them time in a header.",
         )
     return others[0], None
+
+
+def check_times(listed: Path, times_us: np.ndarray, source: Path, count: int) -> None:
+    """Refuse a list that does not give each of a source's frames a later time than the last."""
+    if len(times_us) != count:
+        raise InputError(
+            f"{listed} has {len(times_us)} times but {source} has {count} images.",
+            "Give one time for each image, or pass another file with --timestamps.",
+        )
+    if len(stalled := np.flatnonzero(np.diff(times_us) <= 0)):
+        raise InputError(
+            f"Time {stalled[0] + 2} in {listed} is not later than the one before it.",
+            "Give rising times, in the order of the images.",
+        )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.core import FrameStream, InputError, warn
+from evslomo.core import InputError, warn
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 _NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -38,7 +38,7 @@ def to_microseconds(times: np.ndarray, unit: str) -> np.ndarray:
     return (whole + 500) // 1000 if unit == "ns" else whole * int(MICROSECONDS[unit])
 
 
-def event_unit(path: Path, sample: np.ndarray, frames: FrameStream | None) -> str:
+def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> str:
     """The unit of event times that do not state one. `sample` includes the first and the last.
 
     By convention whole numbers are microseconds and fractions are seconds. The frames, or the
@@ -52,12 +52,14 @@ def event_unit(path: Path, sample: np.ndarray, frames: FrameStream | None) -> st
     usual = readings[0]
     ranges = {unit: (first * MICROSECONDS[unit], last * MICROSECONDS[unit]) for unit in readings}
     ranges = {u: (a, b) for u, (a, b) in ranges.items() if b < LATEST_US and b - a < _LONGEST_US}
-    fitting = _fitting(ranges, usual, frames) if frames and len(frames) > 1 else []
+    fitting = (
+        _fitting(ranges, usual, frames_us) if frames_us is not None and len(frames_us) > 1 else []
+    )
     fitting = fitting or list(ranges)[:1]
     if len(fitting) != 1:
         shown = (
-            f", and the frames from {frames.times_us[0]} to {frames.times_us[-1]} µs"
-            if frames
+            f", and the frames from {frames_us[0]} to {frames_us[-1]} µs"
+            if frames_us is not None
             else ""
         )
         raise InputError(
@@ -70,10 +72,12 @@ def event_unit(path: Path, sample: np.ndarray, frames: FrameStream | None) -> st
     return fitting[0]
 
 
-def _fitting(ranges: dict[str, tuple[float, float]], usual: str, frames: FrameStream) -> list[str]:
+def _fitting(
+    ranges: dict[str, tuple[float, float]], usual: str, frames_us: np.ndarray
+) -> list[str]:
     """The units under which the events suit the frames, whether or not they share a clock."""
-    start, end = float(frames.times_us[0]), float(frames.times_us[-1])
-    length = end - start
+    start, end = float(frames_us[0]), float(frames_us[-1])
+    length = max(end - start, 1)
     alike, nested = [], []
     for unit, (first, last) in ranges.items():
         shared = min(last, end) - max(first, start)

@@ -30,15 +30,27 @@ def _holds(*patterns: str) -> Callable[[Path], bool]:
 # The first row that matches wins.
 READERS: list[tuple[Callable[[Path], bool], str]] = [
     (_starts(rb"#!AER-DAT4"), "aedat4"),
+    (_starts(rb"#!AER-DAT"), "aedat2"),
+    (_starts(rb"#ROSBAG V2|\x89MCAP|SQLite format 3"), "ros"),
+    (_starts(rb"\x89HDF"), "hdf5"),
     (_starts(rb"PK\x03\x04|\x93NUMPY"), "npz"),
+    (_starts(rb"%[^\x00-\x08]*[\x00-\x08]|(%[^\n]*\n)*?% (evt \d|format EVT)"), "prophesee"),
+    (_starts(rb"\xff\xfe|(?!YUV4MPEG)[^\x00-\x08]+\Z"), "event_text"),
     (Path.is_file, "video"),
-    (_holds("images", "events.npz"), "scene"),
+    (_holds("metadata.yaml", "*.db3*"), "ros"),
+    (_holds("metadata.yaml", "*.mcap*"), "ros"),
+    (_holds("images.txt"), "event_camera_dataset"),
+    (_holds("images", "events/*.npz"), "ergb"),
+    (_holds("images_corrected", "events_aligned/"), "ergb"),
+    (_holds("processed_images", "processed_events/"), "ergb"),
     (Path.is_dir, "image_folder"),
 ]
 
 
 def read(path: Path, hints: Hints) -> Recording:
     """Open a file or folder of any known format."""
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty.", "Record or export it again.")
     for matches, module in READERS:
         if matches(path):
             return import_module(f"{__name__}.{module}").read(path, hints)

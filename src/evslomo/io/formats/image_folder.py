@@ -1,62 +1,76 @@
-"""A folder of images with a list of their times."""
+"""A folder with images, a list of their times, and perhaps one file of events.
 
+That covers plain folders of frames, scene folders, and the sequences of EDS and DSEC.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from evslomo.core import FrameStream, InputError, Recording
+from evslomo.io import formats
 from evslomo.io.hints import Hints
 from evslomo.io.images import list_images, read_images
-from evslomo.io.text import read_times
+from evslomo.io.text import check_times, read_times
 
+# Where the parts lie, in the order in which they are looked for.
+_IMAGES = ("images", "images/left/rectified", "images/left/distorted", ".")
 _LISTS = ("timestamp.txt", "timestamps.txt", "timestamp.csv", "timestamps.csv")
+_DATASET_LISTS = ("images/timestamps.txt", "images_timestamps.txt")
+_EVENTS = ("events.npz", "events.h5", "events/left/events.h5")
 
 
 def read(path: Path, hints: Hints) -> Recording:
-    return Recording(path.resolve().name, timed_images(path, hints))
-
-
-def timed_images(folder: Path, hints: Hints, listed: Path | None = None) -> FrameStream:
-    """The images of a folder, at the times of the user's list, of `listed` or of its own."""
-    paths = images_of(folder)
-    listed = hints.timestamps or listed or own_list(folder)
-    times = read_times(listed, hints.timestamps_unit)
-    check_times(listed, times, folder, len(paths))
-    return read_images(paths, times)
+    events = next((path / name for name in _EVENTS if (path / name).is_file()), None)
+    folders = [path / name for name in _IMAGES if (path / name).is_dir()]
+    folders.sort(key=lambda folder: not any((folder / name).is_file() for name in _LISTS))
+    folder = next(filter(list_images, folders), None)
+    if folder is None and events:
+        return with_events(path, None, events, hints)
+    folder = folder or path
+    images = images_of(folder)
+    lists = [folder / name for name in _LISTS] + [path / name for name in _DATASET_LISTS + _LISTS]
+    listed = hints.timestamps or next(filter(Path.is_file, lists), None)
+    if listed is None:
+        raise InputError(
+            f"{folder} has images but no timestamp.txt.",
+            "Add one with a time in microseconds on each line, or pass a file with --timestamps.",
+        )
+    times_us = read_times(listed, hints.timestamps_unit)
+    check_times(listed, times_us, folder, len(images))
+    frames = _with_exposures(read_images(images, times_us), folder / "exposure.txt")
+    return with_events(path, frames, events, hints)
 
 
 def images_of(folder: Path) -> list[Path]:
-    if paths := list_images(folder):
-        return paths
-    inner = next((f for f in sorted(folder.iterdir()) if f.is_dir() and f.name[0] != "."), None)
+    """The images of a folder that must have some."""
+    if images := list_images(folder):
+        return images
+    entries = sorted(folder.iterdir())
+    inner = next((entry for entry in entries if entry.is_dir() and entry.name[0] != "."), None)
     raise InputError(
-        f"{folder} holds no images and no recording."
-        if any(folder.iterdir())
-        else f"{folder} is empty.",
+        f"{folder} holds no images and no recording." if entries else f"{folder} is empty.",
         "Give a camera file, a video, a folder of images or the folder of one scene"
         + (f", such as {inner}." if inner else "."),
     )
 
 
-def own_list(folder: Path) -> Path:
-    for name in _LISTS:
-        if (folder / name).is_file():
-            return folder / name
-    raise InputError(
-        f"{folder} has images but no timestamp.txt.",
-        "Add one with a time in microseconds on each line, or pass a file with --timestamps.",
-    )
+def with_events(
+    folder: Path, frames: FrameStream | None, events: Path | None, hints: Hints
+) -> Recording:
+    """The recording of a folder: these frames, and the events of that file if it is there."""
+    found = Recording("")
+    if events and hints.wants_events and events.is_file():
+        found = formats.read(events, replace(hints, frames=frames or hints.frames))
+    return replace(found, name=folder.resolve().name, frames=frames)
 
 
-def check_times(listed: Path, times_us: np.ndarray, source: Path, count: int) -> None:
-    """Refuse a list that does not give each of a source's frames a later time than the last."""
-    if len(times_us) != count:
+def _with_exposures(frames: FrameStream, listed: Path) -> FrameStream:
+    if not listed.is_file():
+        return frames
+    exposures_us = read_times(listed, "us")
+    if len(exposures_us) != len(frames) or exposures_us.min() < 0:
         raise InputError(
-            f"{listed} has {len(times_us)} times but {source} has {count} images.",
-            "Give one time for each image, or pass another file with --timestamps.",
+            f"{listed} does not give an exposure for each of the {len(frames)} images.",
+            "Correct it or remove it.",
         )
-    if len(stalled := np.flatnonzero(np.diff(times_us) <= 0)):
-        raise InputError(
-            f"Time {stalled[0] + 2} in {listed} is not later than the one before it.",
-            "Give rising times, in the order of the images.",
-        )
+    return replace(frames, exposures_us=exposures_us)

@@ -190,7 +190,7 @@ def read(path: Path, hints: Hints) -> Recording:
     unit = (
         hints.time_unit
         or unit
-        or ("us" if ours else event_unit(path, columns[2].ends(), hints.frames))
+        or ("us" if ours else event_unit(path, columns[2].ends(), hints.frame_times_us))
     )
     width, height = number("width"), number("height")
 
