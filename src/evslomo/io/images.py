@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evslomo.core import Frame, FrameStream, InputError, Size
+from evslomo.core.limits import check_frame_size
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
 
@@ -40,6 +41,7 @@ def read_image(path: str | Path) -> np.ndarray:
         image = None
     if image is None:
         raise InputError(f"{path} is not a readable image.", "Replace it or remove it.")
+    check_frame_size(Size.of(image), path)
     if image.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{path} has {image.dtype} pixels.", "Save it with 8 or 16 bits.")
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image

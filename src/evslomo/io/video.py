@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.video.reformatter import ColorRange
 
 from evslomo.core import FrameStream, InputError, Size, warn
+from evslomo.core.limits import check_frame_size
 from evslomo.io.video_colour import RGB, UNSPECIFIED, Converter, Look, depth, is_yuv
 
 _DURATION_SLACK_S = 0.25
@@ -109,6 +110,9 @@ def index_video(path: Path) -> VideoIndex:
     with opened(path) as container:
         stream = container.streams.best("video")
         assert isinstance(stream, av.VideoStream)
+        if stream.codec_context is None:
+            raise InputError(f"{path} has an unknown codec.", "Convert it with ffmpeg.")
+        check_frame_size(Size(stream.width or 1, stream.height or 1), path)
         first = next(container.decode(stream), None)
         if first is None:
             raise InputError(f"{path} holds no frames.", "Check that it plays.")

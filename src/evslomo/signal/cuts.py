@@ -3,37 +3,38 @@
 import cv2
 import numpy as np
 
+from evslomo.signal.agreement import gain
 from evslomo.signal.flow import dis_flow, follow
-from evslomo.signal.images import luminance
+from evslomo.signal.images import blur, luminance
 
 _MAX_GAIN = 2.5  # between two frames of one shot, by automatic exposure
-_UNLIKE_SHARE = 0.35
+_UNLIKE_SHARE = 0.4
 
 
 def unrelated(first: np.ndarray, last: np.ndarray, flash: bool = False) -> bool:
     """True if much of the picture differs by more than motion and exposure can explain.
 
-    With `flash`, events vouch for the change of brightness, so any tone curve is allowed.
+    With `flash`, events vouch for the change of brightness, so the light may change in any way.
     """
     dim, bright = sorted((first, last), key=lambda image: image.mean())
+    relit = [dim * min(gain(dim, bright), _MAX_GAIN)]
     if flash:
-        dim = _with_tones_of(dim, bright)
-    else:
-        dim = np.minimum(dim * min((bright.mean() + 1) / (dim.mean() + 1), _MAX_GAIN), 255)
-    tolerance = max(
-        0.35 * max(luminance(dim).std(), luminance(bright).std()), 0.08 * bright.mean(), 3
-    )
+        glow, shade = (blur(image, max(image.shape) / 6) + 1 for image in (bright, dim))
+        relit += [_with_tones_of(dim, bright), dim * glow / shade]
+    return not any(_alike(np.minimum(image, 255), bright) for image in relit)
 
-    def unlike(a: np.ndarray, b: np.ndarray) -> bool:
+
+def _alike(a: np.ndarray, b: np.ndarray) -> bool:
+    tolerance = max(0.35 * luminance(a).std(), 0.35 * luminance(b).std(), 0.08 * b.mean(), 3)
+
+    def close(a: np.ndarray, b: np.ndarray) -> bool:
         apart = np.atleast_3d(np.abs(a - b)) > tolerance
-        return bool(apart.any(axis=2).mean() > _UNLIKE_SHARE)
+        return bool(apart.any(axis=2).mean() < _UNLIKE_SHARE)
 
-    if not unlike(dim, bright):
-        return False
-    for a, b in ((dim, bright), _overlap(dim, bright)):
-        if not unlike(a, follow(b, dis_flow(luminance(a), luminance(b)))):
-            return False
-    return True
+    return close(a, b) or any(
+        close(here, follow(there, dis_flow(luminance(here), luminance(there))))
+        for here, there in ((a, b), _overlap(a, b))
+    )
 
 
 def _with_tones_of(image: np.ndarray, model: np.ndarray) -> np.ndarray:

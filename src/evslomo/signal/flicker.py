@@ -26,9 +26,12 @@ def flicker_hz(events: Events, span: Span) -> float | None:
     """
     if len(events) < _MIN_EVENTS:
         return None
-    bins = (events.t - span.start_us) * _BINS // span.duration_us
-    on, off = (np.bincount(bins[side], minlength=_BINS) for side in (events.p > 0, events.p < 0))
-    swing = np.abs(np.fft.rfft(on - off - (on - off).mean(), _BINS * _PADDING)) / len(events)
+    edges = np.searchsorted(events.t, np.linspace(*span, _BINS + 1, dtype=np.int64))
+    on = np.diff(np.searchsorted(np.flatnonzero(events.p > 0), edges))
+    off = np.diff(edges) - on
+    # Only a changing balance counts: events that merely come in bursts are no flicker.
+    balance = on - off - events.p.mean() * (on + off)
+    swing = np.abs(np.fft.rfft(balance, _BINS * _PADDING)) / len(events)
     slowest = 2 * _PADDING - 1
     # Sharp pulses are as strong at each harmonic, so take the first peak near the greatest.
     peak = slowest + int(np.argmax(swing[slowest:] > 0.8 * swing[slowest:].max()))
@@ -41,14 +44,11 @@ def flicker_hz(events: Events, span: Span) -> float | None:
 
     phase = (np.arange(_BINS) + 0.5) / _BINS * cycles
     wave = np.exp(-2j * np.pi * phase)
-    wave = (wave * np.conj((on - off) @ wave)).real
+    in_step = balance * (wave * np.conj(balance @ wave)).real
     parts = min(int(cycles + 0.1), 8)
-    part = (phase // max((cycles + 0.1) // parts, 1)).astype(int)
-    for side in (on, -off):
-        strengths = np.bincount(part, side * wave)[:parts]
-        if strengths.min() <= 0.25 * np.abs(strengths).mean():
-            return None
-    return hz
+    part = (phase // ((cycles + 0.1) // parts)).astype(int)
+    by_part = np.stack([np.bincount(part, series)[:parts] for series in (on, off, in_step)])
+    return hz if np.all(by_part.min(axis=1) > 0.25 * by_part.mean(axis=1)) else None
 
 
 def without_flicker(gap: Gap, hz: float) -> Gap | None:
@@ -70,7 +70,8 @@ def without_flicker(gap: Gap, hz: float) -> Gap | None:
 
     kept = ~lamps.ravel()[cell]
     count, swing = kept.sum(), np.hypot(*(swings @ kept))
-    if count < 0.02 * len(events) or swing > _OTHER_SHARE / 2 * count + 3 * np.sqrt(count):
+    still_swings = swing > _OTHER_SHARE / 2 * count + 3 * np.sqrt(count)
+    if still_swings or count < 0.02 * len(events) or lamps.mean() > 0.5:
         return None
     if not lamps.any():
         return gap

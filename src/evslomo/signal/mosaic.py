@@ -35,8 +35,8 @@ class Mosaic:
             return
         net = tally(cells(events, self._grid, self._grid), self._grid, events.p)
         rows, columns = (side // _BLOCK for side in self._grid.shape)
-        blocks = net[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
-        blocks = blocks.swapaxes(1, 2).reshape(-1, _BLOCK**2)
+        whole = net[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
+        blocks = whole.swapaxes(1, 2).reshape(-1, _BLOCK**2)
         busy = blocks[np.count_nonzero(blocks, axis=1) >= 4].clip(-_MAX_STEPS, _MAX_STEPS)
         self._blocks += len(busy)
         self._power += [np.sum(np.abs(busy @ _waves(period)) ** 2) for period in (2, 3)]

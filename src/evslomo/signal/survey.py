@@ -51,7 +51,7 @@ def survey(recording: Recording) -> Survey:
     if recording.events is None:
         return Survey()
     sample, times = sample_gaps(recording), recording.key_frames.times_us
-    defects = survey_events(recording.events, times, sample)
+    defects = survey_events(recording.events, [Span(*times[i : i + 2].tolist()) for i in sample])
     sketches: list[Sketch] = []
 
     def sound_gaps() -> Iterator[Gap]:
@@ -72,20 +72,21 @@ def survey(recording: Recording) -> Survey:
     )
 
 
-def survey_events(stream: EventStream, times_us: np.ndarray, sample: Sequence[int]) -> Survey:
-    """The defects that show in events alone, in the gaps from `times_us[i]` for i in `sample`."""
+def survey_events(stream: EventStream, spans: Sequence[Span]) -> Survey:
+    """The defects that show in events alone, from rising spans that do not overlap."""
     hot, mosaic, flickers, rates = HotPixels(stream.size), Mosaic(stream.size), [], []
-    # Flicker is sought over two gaps, which hold two cycles if it is as fast as the frames.
-    starts = [max(min(i, len(times_us) - 3), 0) for i in sample]
-    pairs = [Span(int(times_us[i]), int(times_us[i : i + 3][-1])) for i in starts]
-    for i, pair, both in zip(sample, pairs, stream.windows(pairs), strict=True):
-        span = Span(int(times_us[i]), int(times_us[i + 1]))
-        if len(events := both.during(span)):
-            edges = np.linspace(0, span.duration_us, _STRETCHES // len(sample) + 1).astype(np.int64)
+    # Flicker is sought over twice a span, which holds two cycles if it is as fast as the frames.
+    longest_us = max(span.duration_us for span in spans)
+    end_us = spans[-1].end_us
+    starts = (max(min(span.start_us, end_us - 2 * longest_us), spans[0].start_us) for span in spans)
+    wide = [Span(start, min(start + 2 * longest_us, end_us)) for start in starts]
+    for span, around, nearby in zip(spans, wide, stream.windows(wide), strict=True):
+        if len(events := nearby.during(span)):
+            edges = np.linspace(0, span.duration_us, _STRETCHES // len(spans) + 1).astype(np.int64)
             for stretch in pairwise(edges + span.start_us):
                 hot.add(events.during(Span(*stretch)))
             mosaic.add(events)
-            flickers.append(flicker_hz(both, pair))
+            flickers.append(flicker_hz(nearby, around))
             rates.append(len(events) / span.duration_us * 1e6)
     if not rates:
         return Survey()
