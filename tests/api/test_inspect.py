@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import imperfect as make
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evslomo
+from evslomo.core import Events, EventStream, Recording, Size
+from evslomo.io.scene import write_scene
+from evslomo.signal.facts import EventFacts, FrameFacts
+
+
+def advice(recording):
+    return " ".join(evslomo.inspect(recording, rig="none").advice)
+
+
+@given(st.lists(st.integers(0, 10**7), min_size=1, max_size=60), st.integers(1, 9))
+def test_event_facts_do_not_depend_on_chunks(times_us, chunk):
+    t = np.sort(times_us) + 1_600_000_000_000_000
+    events = Events.from_arrays(t * 0, t * 0, t, t % 3 == 0)
+    chunks = [events[n : n + chunk] for n in range(0, len(t), chunk)]
+    facts = EventFacts.of(EventStream(Size(2, 2), lambda _: iter(chunks)))
+    assert (facts.count, facts.on) == (len(t), np.sum(t % 3 == 0))
+    assert (facts.first_us, facts.last_us) == (t[0], t[-1])
+    assert facts.longest_silence.duration_us == np.diff(t).max(initial=0)
+    for n, rate_hz in enumerate(facts.rates_hz):
+        inside = np.sum((t - t[0]) // facts.rate_step_us == n)
+        assert rate_hz == pytest.approx(inside / facts.rate_step_us * 1e6)
+
+
+def test_dropped_frames_are_counted_and_placed():
+    times_us = np.array([0, 10, 21, 40, 50, 60, 90, 100]) * 1000
+    facts = FrameFacts.of(Recording.from_arrays(np.zeros((8, 4, 6), np.uint16), times_us).frames)
+    assert (facts.fps, facts.dropped, facts.dropped_after) == (100, 3, [2, 5])
+    assert (facts.width, facts.height, facts.channels, facts.bits) == (6, 4, 1, 16)
+
+
+def test_a_sound_recording_needs_no_advice():
+    found = evslomo.inspect(make.record(make.pan()))
+    assert found.advice == []
+    assert found.overlap == (found.events.last_us - found.events.first_us) / make.END_US
+    assert found.agreement > 0.85
+    assert found.contrast[:2] == pytest.approx((0.2, 0.2), abs=0.08)
+
+
+def test_each_defect_gets_its_advice():
+    scene, colours = make.pan(), make.red_ball_over_green()
+    events = make.watch(scene)
+    assert "There are no events" in advice(make.record(scene, events[:0]))
+    assert "cover only 50%" in advice(make.record(scene, events[events.t >= 80_000]))
+    assert "cover only 0%" in advice(make.record(scene, replace(events, t=events.t + 10**9)))
+    assert "comes for 30 ms" in advice(make.record(scene, events[abs(events.t - 60_000) > 15_000]))
+    assert "Swap ON and OFF" in advice(make.record(scene, replace(events, p=-events.p)))
+    assert "agree poorly" in advice(make.record(make.pan(seed=1), events))
+    assert "100 Hz" in advice(make.record(scene, make.watch(make.lit(scene, make.mains))))
+    assert "mosaic" in advice(make.record(colours, make.watch(make.through_mosaic(colours))))
+
+
+def test_events_alone_show_their_hot_pixels():
+    events = make.with_hot_pixels(make.watch(make.pan()), [(70, 3)])
+    found = evslomo.inspect(Recording("e", events=EventStream.from_events(events, Size(96, 64))))
+    assert found.hot_pixels == [(70, 3)]
+    assert (found.frames.count, found.overlap) == (0, None)
+
+
+def test_the_command_prints_text_or_json_without_torch(tmp_path, cli):
+    events = make.watch(make.pan())
+    write_scene(make.record(make.pan(), events), tmp_path / "scene")
+    assert "5, 96x64, 8-bit grey, 25 fps, 0 dropped" in cli("inspect", tmp_path / "scene").stdout
+    no_torch = "import sys, evslomo.cli; sys.modules['torch'] = None; evslomo.cli.main()"
+    command = [sys.executable, "-c", no_torch, "inspect", tmp_path / "scene", "--json"]
+    facts = json.loads(subprocess.check_output(command))
+    keys = ("count", "on", "first_us", "last_us", "width", "height")
+    expected = [len(events), np.sum(events.p > 0), events.t[0], events.t[-1], 96, 64]
+    assert [facts["events"][key] for key in keys] == expected
+    assert (facts["frames"]["count"], facts["triggers"]["count"]) == (5, 0)
+
+
+def test_a_camera_file_gives_its_known_values(data, cli):
+    facts = json.loads(cli("inspect", data / "formats/davis346_road.aedat4", "--json").stdout)
+    events = facts["events"]
+    assert (events["count"], events["on"], events["first_us"]) == (78830, 41257, 1589163147368868)
+    assert (facts["frames"]["count"], facts["triggers"]["count"]) == (59, 236)
+    assert facts["agreement"] > 0.8
