@@ -15,6 +15,7 @@ from evslomo.rig.geometry import Geometry
 from evslomo.rig.mapping import Rig, mapped
 
 _SAMPLED_GAPS = 4
+_QUIET_US = 1_000_000  # A still scene may simply have had no events for a while.
 
 
 def aligned(recording: Recording, rig: str | Path | Rig = "auto") -> Recording:
@@ -85,7 +86,8 @@ def _refuse_if_at_odds(finder: Finder, geometry: Geometry, doubt: Undetermined) 
     name, times = finder.recording.name, finder.frames.times_us
     frames = Span(int(times[0]), int(times[-1]))
     events = finder.rate.span if finder.rate else frames
-    if events.start_us > frames.end_us or events.end_us < frames.start_us:
+    apart_us = max(events.start_us - frames.end_us, frames.start_us - events.end_us)
+    if apart_us > (0 if finder.evidence else _QUIET_US):
         fault = (
             f"The frames of {name} run from {_seconds(frames)} and its events from "
             f"{_seconds(events)}. These do not overlap"

@@ -1,14 +1,14 @@
 """Whether events agree with frames as they are, and whether they plainly contradict them."""
 
-import cv2
 import numpy as np
 
 from evslomo.core import FrameStream
 from evslomo.rig.clock import LATENCY_US, Clock
 from evslomo.rig.evidence import Evidence
-from evslomo.rig.geometry import Geometry, lattice
+from evslomo.rig.geometry import Geometry
 from evslomo.rig.locate import MEDIUM_CELLS
 from evslomo.rig.match import OFFSET, SIMILARITY, Match, Pose, correlations
+from evslomo.signal.flow import dis_flow, follow
 from evslomo.signal.images import blur, luminance, within
 
 
@@ -65,12 +65,7 @@ class Check:
 def _moves(frames: FrameStream, gap: int) -> bool:
     """Whether optical flow explains a gap's change, as it cannot for flicker, noise or a cut."""
     size = within(frames.size, 40_000)
-    if min(size) < 24:
-        return False
     first, last = (luminance(image, size) for image in frames.read([gap, gap + 1]))
-    solver = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
-    flow = solver.calc(first.astype(np.uint8), last.astype(np.uint8), None)
-    x, y = cv2.split((lattice(size) + flow).astype(np.float32))
-    back = cv2.remap(last, x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+    back = follow(last, dis_flow(first, last))
     before, after = (np.mean(blur(image - first, 1) ** 2) for image in (last, back))
     return bool(before > 1 and after < 0.4 * before)

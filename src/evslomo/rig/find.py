@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from evslomo.rig.geometry import Geometry
 from evslomo.rig.lags import Rate, likely_offsets
 from evslomo.rig.lights import from_lights
 from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
+from evslomo.rig.mapping import Rig
 from evslomo.rig.match import DRIFT, OFFSET, READOUT, Pose
 from evslomo.rig.parallax import residuals
 from evslomo.rig.polish import polish
@@ -32,29 +34,51 @@ class Undetermined(InputError):
         self.reason, self.remedy = reason, remedy
 
 
+class Quality(NamedTuple):
+    """`agreement` is the correlation of event sums with frame differences. `confidence`, 0 to 1,
+    is the share of the misfit of the best different rig that this one removes. `residual_px` is
+    the shift that tiles of the view still ask for, in event pixels; `residual_us` that of gaps.
+    """
+
+    agreement: float
+    confidence: float
+    residual_px: float
+    residual_us: float
+
+
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """A rig that was found, and how well it holds.
+    """What was found for one recording.
 
-    `agreement` is the correlation of event sums with frame differences. `confidence`, 0 to 1, is
-    the share of the misfit of the best different rig that this one removes. `residual_px` is the
-    shift that tiles of the view still ask for, in event pixels, and `residual_us` that of single
-    gaps. All four are None where the scene is still. `pulses` is set if triggers gave the clock.
+    `pulses` is set if triggers gave the clock, and `quality` if the content was matched.
     """
 
     geometry: Geometry
     clock: Clock
     pulses: Pulses | None = None
-    agreement: float | None = None
-    confidence: float | None = None
-    residual_px: float | None = None
-    residual_us: float | None = None
+    quality: Quality | None = None
+
+    @property
+    def rig(self) -> Rig:
+        """For other recordings from the same cameras: the geometry without the clock."""
+        return Rig(self.geometry)
+
+    def rows(self) -> list[tuple[str, str]]:
+        """Labels and values, for people."""
+        rows = [("geometry", str(self.geometry)), ("clock", str(self.clock))]
+        if self.pulses:
+            rows.append(("triggers", str(self.pulses)))
+        if self.quality:
+            agreement, confidence, residual_px, residual_us = self.quality
+            rows += [
+                ("agreement", f"{agreement:.2f}"),
+                ("residual", f"{residual_px:.2f} px, {residual_us / 1000:.2f} ms"),
+                ("confidence", f"{confidence:.2f}"),
+            ]
+        return rows
 
     def __str__(self) -> str:
-        dropped = ", ".join(map(str, self.pulses.dropped)) if self.pulses else ""
-        source = " by triggers" * bool(self.pulses)
-        note = f"; dropped after frame {dropped}" * bool(dropped)
-        return f"{self.geometry}; {self.clock}{source}{note}"
+        return "; ".join(str(part) for part in (self.geometry, self.clock, self.pulses) if part)
 
 
 class Finder:
@@ -160,11 +184,11 @@ class Finder:
         elif best.lead(best.slide) < _CONFIDENCE:
             pose, timing = pose.without(OFFSET), ()
         pose, match = polish(evidence, pose, timing, expected)
-        measures = match.agreement(pose), confidence, *residuals(match, pose)
+        quality = Quality(match.agreement(pose), confidence, *residuals(match, pose))
         allowed_us = min(LATENCY_US, self.frames.interval_us / 2)
         if pulses and pulses.exposures and abs(pose.terms[OFFSET]) < allowed_us:
             pose = pose.without(OFFSET)
-        return Alignment(pose.geometry, pose.clock, pulses, *measures)
+        return Alignment(pose.geometry, pose.clock, pulses, quality)
 
     def _widen(self, evidence: Evidence, pose: Pose) -> tuple[Evidence, Pose]:
         """Follow the drift from the stretch out to the whole recording."""

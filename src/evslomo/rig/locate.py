@@ -35,7 +35,7 @@ class Located:
 def locate(
     evidence: Evidence, expected: Geometry, others: Sequence[Geometry], clocks: Sequence[Clock]
 ) -> tuple[Located, Located]:
-    """The best clock for the `expected` geometry as it is, and the best near any of the `others`."""
+    """The best clock for the `expected` geometry as it is, and the best near the `others`."""
     cell_px = -(-max(evidence.stream.size) // CELLS)
     coarse = evidence.totals(list(clocks), cell_px, ticks=4, reach=1)
     few = evidence.changes.spread(max(6, 48 // len(clocks)))

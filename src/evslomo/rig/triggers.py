@@ -24,6 +24,14 @@ class Pulses:
     exposures: bool
     dropped: tuple[int, ...]
 
+    def __str__(self) -> str:
+        text = f"{self.paired} frames on {'exposure' if self.exposures else 'start'} pulses"
+        if not self.dropped:
+            return text
+        gaps = ", ".join(f"{n} and {n + 1}" for n in self.dropped[:8])
+        more = f" and in {len(self.dropped) - 8} more gaps" * (len(self.dropped) > 8)
+        return f"{text}, frame dropped between {gaps}{more}"
+
 
 def pairings(triggers: Triggers, frames: FrameStream, activity: np.ndarray) -> list[Pulses]:
     """The ways that pair the most frames, if that is most of them; short pulses come first.
