@@ -168,3 +168,11 @@ def test_refusals_leave_nothing(tmp_path, name, fps, count, message):
     with pytest.raises(InputError, match=message):
         write_frames(still(np.zeros((16, 16), np.uint8), count), tmp_path / name, fps=fps)
     assert not any(tmp_path.iterdir())
+
+
+def test_colour_edges_stay_in_place(tmp_path):
+    image = np.full((32, 32, 3), [200, 80, 80], np.uint8)
+    image[:, 12:20] = [80, 130, 140]
+    write_frames(still(image), tmp_path / "out.mp4", fps=25)
+    red = next(iter(read_video(tmp_path / "out.mp4"))).image[16, :, 0].astype(int)
+    assert np.abs(red - red[::-1]).max() < 6

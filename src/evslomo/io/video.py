@@ -131,6 +131,7 @@ def index_video(path: Path) -> VideoIndex:
     else:
         stamps = np.unique([first.pts] + [pts for pts, _ in shown if pts > first.pts])
         keys = np.flatnonzero(np.isin(stamps, [first.pts] + [pts for pts, key in shown if key]))
+        keys = keys[:1] if first.format.has_palette else keys  # A seek would lose the palette.
         times_s = _unrounded((stamps - stamps[0]) * float(tick_s), float(tick_s), rate)
 
     size = Size(first.height, first.width) if turn.transpose else Size(first.width, first.height)

@@ -24,13 +24,16 @@ class Encoder:
 
 
 # Neither lossy encoder looks ahead, so each holds only a few frames, even at 4K.
-H264 = Encoder("libx264", {"preset": "superfast", "crf": "16"})
+H264 = Encoder("libx264", {"preset": "superfast", "crf": "16", "bf": "0"})
 VP9 = Encoder(
     "libvpx-vp9",
     {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "14", "b": "0"},
 )
 FFV1 = Encoder("ffv1", {"g": "1"})
 GIF = Encoder("gif", {})
+
+# Where libswscale puts halved colour samples; untagged, decoders would move them half a pixel.
+_CHROMA_SITE = {"chroma_sample_location": "center"}
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,7 @@ def write_video(
 
     with ExitStack() as stack:
         output = stack.enter_context(av.open(f"file:{path}", "w", container.muxer, options))
-        stream = output.add_stream(encoder.codec, rate, dict(encoder.options))
+        stream = output.add_stream(encoder.codec, rate, encoder.options | _CHROMA_SITE)
         assert isinstance(stream, av.VideoStream)
         _describe(stream, Size.of(first), "pal8" if encoder is GIF else pixel_format, look)
         tracks = None
