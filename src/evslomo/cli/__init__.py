@@ -4,6 +4,7 @@ Each public module holds the verb of its name. Verbs import the library inside t
 which keeps `--help` quick.
 """
 
+import logging
 import pkgutil
 import sys
 import textwrap
@@ -37,6 +38,9 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    log = logging.getLogger("evslomo")
+    log.handlers = [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
     try:
         app()
     except Exception as error:

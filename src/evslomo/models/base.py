@@ -42,6 +42,10 @@ class Model(nn.Module):
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config = config or self.Config()
+        self.name = type(self).__name__
+        self.quality = "standard"
+        self.digest: str | None = None  # SHA-256 of the weight file
+        self.provenance: dict[str, str] = {}
         self.anchor: Tensor
         self.register_buffer("anchor", torch.empty(0), persistent=False)
 

@@ -8,12 +8,17 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def landing(flow: Tensor, shape: Sequence[int]) -> Tensor:
-    """Where a flow (N, 2, H, W) in pixels points in an image of `shape`, which spans -1 to 1."""
+def landing(flow: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
+    """Where a flow (N, 2, H, W) points in an image of `shape`, which spans -1 to 1.
+
+    The flow counts `step` to a pixel.
+    """
     (height, width), flow = flow.shape[-2:], flow.float()
-    x = flow[:, 0] + torch.arange(0.5, width, device=flow.device)
-    y = flow[:, 1] + torch.arange(0.5, height, device=flow.device)[:, None]
-    return torch.stack([x * (2 / shape[-1]) - 1, y * (2 / shape[-2]) - 1], dim=-1)
+    across, down = 2 / shape[-1], 2 / shape[-2]
+    x = torch.arange(0.5, width, device=flow.device) * across - 1
+    y = torch.arange(0.5, height, device=flow.device)[:, None] * down - 1
+    x, y = x.add(flow[:, 0], alpha=across / step), y.add(flow[:, 1], alpha=down / step)
+    return torch.stack([x, y], dim=1).permute(0, 2, 3, 1)
 
 
 def sample(image: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:

@@ -1,1 +1,6 @@
 """From a recording to a stream of output frames."""
+
+from evslomo.pipeline.slow_motion import SlowMotion, Summary
+from evslomo.pipeline.timeline import output_times
+
+__all__ = ["SlowMotion", "Summary", "output_times"]

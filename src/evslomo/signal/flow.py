@@ -33,10 +33,10 @@ def _pixels(size: Size) -> np.ndarray:
     return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
 
 
-def follow(image: np.ndarray, flow: np.ndarray) -> np.ndarray:
+def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`image` sampled where `flow` points, with its border repeated."""
     points = _pixels(Size.of(flow)) + flow
-    return cv2.remap(image, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
 def linear_flows(

@@ -30,3 +30,9 @@ def within(size: Size, pixels: int) -> Size:
     """`size` divided by the smallest whole number that leaves at most about `pixels`."""
     step = max(1, int(np.ceil(np.sqrt(size.pixels / pixels))))
     return Size(max(1, round(size.width / step)), max(1, round(size.height / step)))
+
+
+def as_rgb8(image: np.ndarray) -> np.ndarray:
+    """Any grey or RGB frame as (H, W, 3) uint8."""
+    image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image

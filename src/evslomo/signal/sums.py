@@ -8,30 +8,30 @@ from evslomo.signal.images import resize
 
 
 @compiled
-def _count(x: np.ndarray, y: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(x)):
-        out[1 if p[i] < 0 else 0, y[i], x[i]] += 1
+def spread(planes: np.ndarray, n: int, x: float, y: float, value: float) -> None:
+    """Add a value at a point inside plane `n`, shared among the four nearest pixels."""
+    if not isinstance(x, (float, np.float32)):
+        planes[n, int(y), int(x)] += value
+        return
+    last_row, last_column = planes.shape[1] - 1, planes.shape[2] - 1
+    u, v = min(max(x, 0.0), last_column), min(max(y, 0.0), last_row)
+    left, top = int(u), int(v)
+    right, bottom = min(left + 1, last_column), min(top + 1, last_row)
+    a, b = u - left, v - top
+    planes[n, top, left] += value * (1 - a) * (1 - b)
+    planes[n, top, right] += value * a * (1 - b)
+    planes[n, bottom, left] += value * (1 - a) * b
+    planes[n, bottom, right] += value * a * b
 
 
 @compiled
-def _spread(x: np.ndarray, y: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
-    last_row, last_column = out.shape[1] - 1, out.shape[2] - 1
+def _count(x: np.ndarray, y: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(x)):
-        u, v = min(max(x[i], 0.0), last_column), min(max(y[i], 0.0), last_row)
-        left, top = int(u), int(v)
-        right, bottom = min(left + 1, last_column), min(top + 1, last_row)
-        a, b, sign = u - left, v - top, 1 if p[i] < 0 else 0
-        out[sign, top, left] += (1 - a) * (1 - b)
-        out[sign, top, right] += a * (1 - b)
-        out[sign, bottom, left] += (1 - a) * b
-        out[sign, bottom, right] += a * b
+        spread(out, 1 if p[i] < 0 else 0, x[i], y[i], 1.0)
 
 
 def counts(events: Events, grid: Size, size: Size | None = None) -> np.ndarray:
-    """ON and OFF events per pixel of `grid`: (2, H, W) float32, resized if `size` is given.
-
-    Events must lie inside the grid. Fractional ones are shared among the four nearest pixels.
-    """
+    """ON and OFF events per pixel of `grid`: (2, H, W) float32, resized if `size` is given."""
     out = np.zeros((2, *grid.shape), np.float32)
-    (_spread if events.x.dtype.kind == "f" else _count)(events.x, events.y, events.p, out)
-    return out if size in (None, grid) else np.stack([resize(plane, size) for plane in out])
+    _count(events.x, events.y, events.p, out)
+    return out if size is None or size == grid else np.stack([resize(plane, size) for plane in out])

@@ -1,0 +1,113 @@
+"""Models by name, and their weight files."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from evslomo.core import InputError
+from evslomo.models.base import Model
+
+MODELS = {
+    "guided": "guided:Guided",
+    "efi-net": "efi_net:EfiNet",
+    "ea-vfi": "ea_vfi:EaVfi",
+    "vfit": "vfit:Vfit",
+    "time-lens": "time_lens:TimeLens",
+    "fade": "baselines:Fade",
+    "flow": "baselines:Flow",
+    "edi": "baselines:Edi",
+}
+WEIGHTS_FORMAT = 1
+_SHIPPED = Path(__file__).with_name("weights")
+
+
+def build_model(name: str, config: dict[str, Any] | None = None) -> Model:
+    """An untrained model, with `config` in place of its default options."""
+    if name not in MODELS:
+        raise InputError(f"There is no model named {name!r}.", f"Choose from {', '.join(MODELS)}.")
+    module, _, kind = MODELS[name].partition(":")
+    cls = getattr(import_module(f"evslomo.models.{module}"), kind)
+    options = {k: tuple(v) if isinstance(v, list) else v for k, v in (config or {}).items()}
+    known = asdict(cls.Config())
+    if unknown := options.keys() - known.keys():
+        raise InputError(f"{name} has no option {min(unknown)!r}.", f"It has: {', '.join(known)}.")
+    model = cls(cls.Config(**options))
+    model.name = name
+    return model
+
+
+def weights_bytes(model: Model, provenance: dict[str, str]) -> bytes:
+    """A weight file: float16 tensors, with the model's name and options in the metadata."""
+    tensors = {
+        key: (value.half() if value.is_floating_point() else value).cpu().contiguous()
+        for key, value in model.state_dict().items()
+    }
+    about = {
+        "format": str(WEIGHTS_FORMAT),
+        "model": model.name,
+        "config": json.dumps(asdict(model.config)),
+    }
+    return save(tensors, provenance | about)
+
+
+def _read_weights(path: Path) -> Model:
+    remedy = "Give the weights.safetensors that `evslomo train` leaves."
+    try:
+        with safe_open(path, "pt") as file:
+            about = file.metadata() or {}
+            if int(about["format"]) > WEIGHTS_FORMAT:
+                raise InputError(f"{path} comes from a newer evslomo.", "Upgrade evslomo.")
+            tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118
+        # The file's own tensors are checked before a network of its declared size is allocated.
+        with torch.device("meta"):
+            build_model(about["model"], json.loads(about["config"])).load_state_dict(
+                tensors, assign=True
+            )
+    except InputError:
+        raise
+    except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is not a whole evslomo weight file.", remedy) from error
+    model = build_model(about["model"], json.loads(about["config"]))
+    model.load_state_dict(tensors)
+    model.digest, model.provenance = hashlib.sha256(path.read_bytes()).hexdigest(), about
+    return model
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The named device, or CUDA, MPS or the CPU, whichever is there first."""
+    if name in (None, "auto"):
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        remedy = "Use cpu, cuda, cuda:N or mps, or leave --device out."
+        raise InputError(f"The device {name!r} is not available here.", remedy) from error
+
+
+def load_model(
+    model: str | Path = "guided", device: str | None = None, quality: str = "standard"
+) -> Model:
+    """A model ready to run, by name or from a weight file."""
+    if quality not in ("standard", "best"):
+        raise InputError(f"There is no quality {quality!r}.", "Choose standard or best.")
+    name = str(model).lower()
+    shipped = _SHIPPED / f"{name}.safetensors"
+    if name not in MODELS and Path(model).is_file():
+        loaded = _read_weights(Path(model))
+    elif name in MODELS and shipped.exists():
+        loaded = _read_weights(shipped)
+    elif name not in MODELS:
+        remedy = f"Give a weights.safetensors file, or one of {', '.join(MODELS)}."
+        raise InputError(f"{model} is neither a model's name nor a file.", remedy)
+    elif list((loaded := build_model(name)).parameters()):
+        remedy = f"Run `evslomo train {name}`, then pass RUN/weights.safetensors to --model."
+        raise InputError(f"No weights ship for {name}.", remedy)
+    loaded.quality = quality
+    return loaded.to(choose_device(device)).eval().requires_grad_(False)

@@ -1,0 +1,166 @@
+"""All that can be worked out about a gap in closed form, before any network runs."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from evslomo.core import Gap, Size
+from evslomo.core.compiled import compiled
+from evslomo.signal.contrast import fit_contrast, lateness, moments, solve
+from evslomo.signal.flow import dis_flow, follow, linear_flows
+from evslomo.signal.images import blur, luminance, resize
+from evslomo.signal.sums import counts, spread
+
+STRIDE = 4  # of the network's features; planes are padded to a multiple of it
+_NEAR = 0.15  # the share of the gap, on each side of the target, in which events count as near
+
+Array = TypeVar("Array")
+
+
+class Planes(NamedTuple, Generic[Array]):
+    """What is known at each pixel of the new frame. Brightness and its changes are 0 to 1."""
+
+    guide: Array  # brightness by integrating events, tied to both key frames
+    first: Array
+    last: Array
+    active: Array  # 0 where nothing changes throughout the gap, else 1
+    seen: Array  # 1 where there are events to go by
+    before: Array  # log of one plus the events before the target
+    after: Array
+    closing: Array  # the change between the key frames that events do not explain
+    pending: Array  # the change since a pixel's latest event, judged by its next
+    recent: Array  # the change just before the target
+    coming: Array
+
+
+class Evidence:
+    """The per-gap work at the working size: calibration, event totals and key-frame flow."""
+
+    def __init__(self, gap: Gap, size: Size) -> None:
+        self.gap, self.size = gap, size
+        self.padded = Size(*(-(-n // STRIDE) * STRIDE for n in size))
+        self.half, self.quarter = (Size(*(n // k for n in self.padded)) for k in (2, 4))
+        self.keys = [self._fit(luminance(key.image, size)) for key in (gap.first, gap.last)]
+        first, last = self.keys
+
+        halves = [resize(key, self.half) for key in self.keys]
+        self.forward, self.backward = dis_flow(*halves), dis_flow(*halves[::-1])
+        self.quarters = [resize(key, self.quarter) for key in halves]
+        ratios = (follow(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
+        self.gain = float(np.median(ratios).clip(0.5, 2))
+
+        prior = gap.contrast or fit_contrast([gap])
+        products = moments(gap, [prior.dark])[0]
+        self.contrast = solve(products, prior)
+        on, off, dark, fit = self.contrast
+
+        self.events = events = gap.events.during(gap.span)
+        self.times = ((events.t - gap.first.time_us) / gap.span.duration_us).astype(np.float32)
+        self.previous = _previous(events.x, events.y, self.times, *gap.grid.shape)
+        ons, offs = map(self._fit, counts(events, gap.grid))
+        self.count = blur(ons + offs, 0.5)
+        self.log_first = np.log(first + dark)
+        self.closing = np.log(last + dark) - self.log_first - (on * ons - off * offs)
+        mask = np.ones(gap.grid.shape, bool) if gap.mask is None else gap.mask
+        self.seen = self._fit(mask.astype(np.float32)) * bool(len(events))
+        change = 4 * np.abs(last - first) + 5 * np.minimum(self.count, 1)
+        self.active = (blur(change, 2) - 0.5).clip(0, 1)
+
+        coarseness = max(np.log2(size.width / gap.grid.width), 0)
+        step = (on + off) / 2 * 4**coarseness
+        self.scalars = [fit, prior.fit, 8 * lateness(products), coarseness, np.tanh(2 * step)]
+
+    def _fit(self, plane: np.ndarray) -> np.ndarray:
+        right, below = np.subtract(self.padded, self.size).tolist()
+        return cv2.copyMakeBorder(
+            resize(plane, self.size), 0, below, 0, right, cv2.BORDER_REPLICATE
+        )
+
+    def gains(self, fraction: float) -> tuple[float, float]:
+        """What brings each key frame to the new frame's exposure."""
+        return self.gain**fraction, self.gain ** (fraction - 1)
+
+    def at(self, fraction: float) -> dict[str, np.ndarray]:
+        """The network's inputs for one new frame, as `GuidedNet.forward` describes them."""
+        on, off, dark, _ = self.contrast
+        events, sums = self.events, np.zeros((5, *self.gap.grid.shape), np.float32)
+        _sum(events.x, events.y, events.p, self.times, self.previous, fraction, on, off, sums)
+        change, count, pending, recent, coming = map(self._fit, sums)
+
+        # Integrate from the first key frame, and share out the closing error by the events so far.
+        count = blur(count, 0.5)
+        share = (count + fraction / 2) / (self.count + 0.5)
+        light = np.exp(
+            np.minimum(self.log_first + change + share * self.closing, np.log(255 + dark))
+        )
+        slope = light / 255
+        guide = np.maximum(light - dark, 0)
+
+        linear = np.dstack(linear_flows(self.forward, self.backward, fraction))
+        guided = linear
+        gains = self.gains(fraction)
+        if len(events):
+            small = resize(guide, self.quarter)
+            flows = [dis_flow(small, key * k) for key, k in zip(self.quarters, gains, strict=True)]
+            guided = 2 * resize(np.dstack(flows), self.half)
+            if self.gap.mask is not None:
+                guided = np.where(resize(self.seen, self.half)[..., None] > 0.5, guided, linear)
+
+        first, last = (key * (k / 255) for key, k in zip(self.keys, gains, strict=True))
+        planes = Planes(
+            guide=guide / 255,
+            first=first,
+            last=last,
+            active=self.active,
+            seen=self.seen,
+            before=np.log(count + 1),
+            after=np.log(np.maximum(self.count - count, 0) + 1),
+            closing=self.closing * slope,
+            pending=pending * slope,
+            recent=recent * slope,
+            coming=coming * slope,
+        )
+        return {
+            "keys": np.stack([first, last]),
+            "origin": np.zeros((2, 1, 1), np.float32),
+            "planes": np.stack(planes, dtype=np.float32),
+            "flows": 2 * np.concatenate([guided.transpose(2, 0, 1), linear.transpose(2, 0, 1)]),
+            "scalars": np.array([fraction, *self.scalars], np.float32).reshape(-1, 1, 1),
+        }
+
+
+@compiled
+def _previous(
+    x: np.ndarray, y: np.ndarray, times: np.ndarray, height: int, width: int
+) -> np.ndarray:
+    """For each event, the time of the one before it at the same pixel, or 0."""
+    latest, previous = np.zeros((height, width), np.float32), np.empty_like(times)
+    for i in range(len(times)):
+        row, column = min(int(y[i] + 0.5), height - 1), min(int(x[i] + 0.5), width - 1)
+        previous[i], latest[row, column] = latest[row, column], times[i]
+    return previous
+
+
+@compiled
+def _sum(
+    x: np.ndarray,
+    y: np.ndarray,
+    p: np.ndarray,
+    times: np.ndarray,
+    previous: np.ndarray,
+    target: float,
+    on: float,
+    off: float,
+    sums: np.ndarray,
+) -> None:
+    """Add up the change, the count, and the pending, recent and coming change at `target`."""
+    for i in range(len(times)):
+        step, ahead = on if p[i] > 0 else -off, times[i] - target
+        if ahead <= 0:
+            spread(sums, 0, x[i], y[i], step)
+            spread(sums, 1, x[i], y[i], 1.0)
+        elif previous[i] <= target:
+            spread(sums, 2, x[i], y[i], step * (target - previous[i]) / (times[i] - previous[i]))
+        if abs(ahead) < _NEAR:
+            spread(sums, 3 if ahead <= 0 else 4, x[i], y[i], step * (1 - abs(ahead) / _NEAR))

@@ -1,0 +1,131 @@
+"""The `guided` model: evidence, network and composition, for inference and for training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from evslomo.core import Clip, Gap
+from evslomo.models.base import Batch, Model, to_tensor
+from evslomo.models.guided.compose import compose, compose_image
+from evslomo.models.guided.evidence import STRIDE, Evidence
+from evslomo.models.guided.network import Fields, GuidedNet
+from evslomo.models.precision import fast_bfloat16
+from evslomo.signal.images import luminance, within
+
+_INPUTS = ("keys", "origin", "planes", "flows", "scalars")
+_FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
+
+
+def _stacked(fields: Fields) -> Tensor:
+    flows = fields.flows.contiguous(memory_format=torch.channels_last)
+    flows = F.interpolate(flows, scale_factor=2.0, mode="bilinear").contiguous()
+    return torch.cat([flows, fields.weights, fields.damping, fields.residual], 1)
+
+
+class Guided(Model):
+    @dataclass(frozen=True)
+    class Config:
+        """Feature widths, refinement passes, and the most pixels at which the network runs."""
+
+        width: int = 48
+        fine: int = 32
+        passes: tuple[int, ...] = (2, 1)
+        pixels: int = 240_000
+
+    def __init__(self, config: Config | None = None) -> None:
+        super().__init__(config)
+        self.net = GuidedNet(self.config.width, self.config.fine, tuple(self.config.passes))
+
+    def forward(self, batch: Batch) -> Fields:
+        return self.net(*(batch[name] for name in _INPUTS))
+
+    def prepare(self, gap: Gap) -> Evidence:
+        return Evidence(gap, within(gap.size, self.config.pixels))
+
+    def _fields(self, evidence: Evidence, fractions: Sequence[float]) -> Tensor:
+        inputs = [evidence.at(fraction) for fraction in fractions]
+        batch = {
+            name: torch.from_numpy(np.stack([one[name] for one in inputs])).to(self.device)
+            for name in _INPUTS
+        }
+        with torch.autocast(self.device.type, torch.bfloat16, fast_bfloat16(self.device)):
+            fields = _stacked(self(batch))
+        fields = fields[..., : evidence.size.height, : evidence.size.width]
+        gains = fields.new_tensor([evidence.gains(fraction) * 2 for fraction in fractions])
+        fields[:, 4:8] *= gains[..., None, None]
+        return fields
+
+    def render(self, state: Evidence, fractions: Sequence[float]) -> Tensor:
+        first, last = (
+            to_tensor(key.image).to(self.device).expand(len(fractions), -1, -1, -1)
+            for key in (state.gap.first, state.gap.last)
+        )
+        return compose(first, last, self._fields(state, fractions))
+
+    def images(
+        self, state: Evidence, fractions: Sequence[float], like: np.ndarray
+    ) -> list[np.ndarray]:
+        if self.device.type != "cpu":
+            return super().images(state, fractions, like)
+        first, last = state.gap.first.image, state.gap.last.image
+        return [
+            compose_image(first, last, fields) for fields in self._fields(state, fractions).numpy()
+        ]
+
+    def study(self, clip: Clip) -> list[dict[str, np.ndarray]]:
+        """Each true frame's inputs and targets, in half precision to fit many in memory."""
+        evidence = Evidence(clip.gap, clip.gap.size)
+        width, height = (n // STRIDE * STRIDE for n in clip.gap.size)
+        studied = []
+        for n, truth in enumerate(clip.truths):
+            arrays = evidence.at(clip.gap.fraction(truth.time_us))
+            arrays["truth"] = luminance(truth.image)[None, :height, :width] / 255
+            flows = np.full((4, height, width), np.nan) if clip.flows is None else clip.flows[n]
+            arrays["true_flows"] = (
+                flows[:, :height:2, :width:2] + flows[:, 1:height:2, 1:width:2]
+            ) / 2
+            studied.append({name: array.astype(np.float16) for name, array in arrays.items()})
+        return studied
+
+    def sample(
+        self, studied: list[dict[str, np.ndarray]], crop: int, rng: np.random.Generator
+    ) -> Batch:
+        """A window, mirrored and transposed at random, with the key frames around it."""
+        batch = {k: torch.from_numpy(v) for k, v in studied[rng.integers(len(studied))].items()}
+        side = batch["truth"].shape[-1]
+        left, top = 2 * rng.integers((side - crop) // 2 + 1, size=2)
+        mirror_x, mirror_y, transpose = rng.random(3) < 0.5
+        flips = [-1] * int(mirror_x) + [-2] * int(mirror_y)
+        for name in ("keys", "planes", "truth", "flows", "true_flows"):
+            values, step = batch[name], 2 if name.endswith("flows") else 1
+            if name != "keys":
+                values = values[
+                    :, top // step : (top + crop) // step, left // step : (left + crop) // step
+                ]
+            values = values.float().flip(flips)
+            if step == 2:
+                signs = torch.tensor([1.0 - 2 * mirror_x, 1.0 - 2 * mirror_y], dtype=values.dtype)
+                vectors = values.unflatten(0, (-1, 2)) * signs.view(2, 1, 1)
+                values = (vectors.flip(1) if transpose else vectors).flatten(0, 1)
+            batch[name] = values.mT if transpose else values
+        corner = [side - crop - left if mirror_x else left, side - crop - top if mirror_y else top]
+        batch["origin"] = torch.tensor(corner[::-1] if transpose else corner).view(2, 1, 1)
+        return {name: values.float() for name, values in batch.items()}
+
+    def losses(self, batch: Batch, progress: float) -> Batch:
+        """Logs of each sample's errors, so that easy samples count as they do in PSNR.
+
+        True flows guide the early part of a run; the picture alone matters at its end.
+        """
+        fields = self(batch)
+        first, last = batch["keys"].chunk(2, 1)
+        image = compose(first, last, _stacked(fields), batch["origin"])
+        error = (image - batch["truth"]).square().mean((1, 2, 3))
+        known = batch["true_flows"][:, 0, 0, 0].isfinite()
+        misses = (torch.stack(fields.stages) - batch["true_flows"].nan_to_num()).abs()
+        flow = ((misses + 0.05).sqrt().mean((2, 3, 4)).log() * known).mean()
+        return {"picture": (error + _FLOOR).log().mean(), "flow": (1.2 - progress) * flow}

@@ -1,0 +1,287 @@
+"""The network: choose among motion hypotheses, refine the motion, then weigh the sources.
+
+Motion is four channels at half size, in pixels of the working size: the `detour` of the new
+frame's pixel from a straight, even path, and its whole `travel` from the first key frame to the
+last. Key frames alone pin down the travel; only events can tell the detour.
+"""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from evslomo.models.guided.evidence import Planes
+from evslomo.models.layers import UNet, conv, landing, sample, zero_conv
+
+SCALARS = 6
+_WINDOWS = (3, 7, 19)  # sides of the Lucas-Kanade windows, in cells of four pixels
+
+
+class Fields(NamedTuple):
+    """How to make the new frame, at the working size; `compose` applies it at any size."""
+
+    flows: Tensor  # (N, 4, H/2, W/2): to the first key frame, then to the last
+    weights: Tensor  # (N, 4, H, W): of both warped key frames, then of both as they are
+    damping: Tensor  # (N, 1, H, W): the share of the mixture's luminance to take away
+    residual: Tensor  # (N, 1, H, W): the luminance to add
+    stages: list[Tensor]  # the flows after each pass, for training
+
+
+def _grow(field: Tensor) -> Tensor:
+    field = field.contiguous(memory_format=torch.channels_last)
+    return F.interpolate(field, scale_factor=2.0, mode="bilinear").contiguous()
+
+
+def _shrink(planes: Tensor) -> Tensor:
+    rows = planes[..., ::2, :] + planes[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) * 0.25
+
+
+def _box(planes: Tensor, side: int) -> Tensor:
+    """The mean over a window; what lies outside the picture counts as zero."""
+    for shape in ((side, 1), (1, side)):
+        kernel = planes.new_full((planes.shape[1], 1, *shape), 1 / side)
+        planes = F.conv2d(planes, kernel, padding="same", groups=len(kernel))
+    return planes
+
+
+def _size(difference: Tensor) -> Tensor:
+    """The magnitude of a difference in brightness, on a scale that suits small and large ones."""
+    return difference.abs().mul_(8).sqrt_()
+
+
+def _to_flows(motion: Tensor, tau: Tensor) -> Tensor:
+    detour, travel = motion.chunk(2, 1)
+    back = detour - tau * travel
+    return torch.cat([back, back + travel], 1)
+
+
+def _to_motion(flows: Tensor, tau: Tensor) -> Tensor:
+    back, on = flows.chunk(2, 1)
+    return torch.cat([torch.lerp(back, on, tau), on - back], 1)
+
+
+class View(NamedTuple):
+    """The inputs at full or half working size."""
+
+    keys: Tensor
+    origin: Tensor
+    planes: Planes[Tensor]
+    tau: Tensor
+    step: int
+
+    def warped(self, motion: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Both key frames moved to the target, their even mix, and where each lies in view."""
+        flows = _to_flows(motion.detach(), self.tau)
+        flows = (_grow(flows) if self.step == 1 else flows).unflatten(1, (2, 2))
+        flows = (flows + self.origin[:, None]).flatten(0, 1)
+        points = landing(flows, self.keys.shape, self.step)
+        moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
+        reach = points.abs()
+        inside = (torch.maximum(reach[..., 0], reach[..., 1]) < 1).float().view_as(moved)
+        a, b = moved.chunk(2, 1)
+        return a, b, torch.lerp(a, b, self.tau), inside
+
+
+class Embed(nn.Conv2d):
+    """Each block of pixels to one feature vector."""
+
+    def __init__(self, inputs: int, outputs: int, block: int) -> None:
+        super().__init__(inputs, outputs, block, block)
+
+    def forward(self, *planes: Tensor) -> Tensor:
+        return super().forward(torch.cat(planes, 1).contiguous(memory_format=torch.channels_last))
+
+
+class Unfold(nn.Module):
+    """Each feature vector to a 2x2 block of outputs, in float32, that start at zero."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = zero_conv(inputs, 4 * outputs, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.pixel_shuffle(self.conv(features).contiguous(), 2).float()
+
+
+class Choose(nn.Module):
+    """Mix the guide's motion, the key frames' even motion and none, by how well each fits."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.embed = Embed(21, width, 2)
+        self.body = UNet(width, [width, width * 4 // 3, 2 * width], kernel=1)
+        self.out = Unfold(width, 8)
+
+    def forward(
+        self, view: View, flows: Tensor, context: Tensor, ease: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        known = view.planes
+        guided, even = (_to_motion(pair, view.tau) for pair in flows.chunk(2, 1))
+        still = torch.lerp(known.first, known.last, view.tau)
+        errors = [known.first - known.last, known.guide - still, known.closing]
+        for motion in (guided, even):
+            a, b, mix, inside = view.warped(motion)
+            errors += [a - b, known.guide - mix]
+        hints = torch.cat([guided - even, even[:, 2:] / 4], 1)
+        features = self.embed(
+            _size(torch.cat(errors, 1)),
+            F.softsign(hints / 2),
+            inside,
+            known.guide,
+            known.before,
+            known.after,
+            known.seen,
+            (known.recent + known.coming) * 4,
+            (known.guide - mix) * 4,
+        )
+        hidden = self.body(features + context)
+        trust, shift = self.out(hidden).chunk(2, 1)
+        use_detour, use_travel, moves, scale = trust.chunk(4, 1)
+        detour = torch.lerp(even[:, :2], guided[:, :2], torch.sigmoid(use_detour))
+        travel = torch.lerp(even[:, 2:], guided[:, 2:], torch.sigmoid(use_travel - 1))
+        motion = torch.cat([detour + 0.1 * scale * ease * travel, travel], 1)
+        return motion * torch.sigmoid(moves + 4) * 1.018 + shift * ease, hidden
+
+
+class Refine(nn.Module):
+    """One Lucas-Kanade step, of which the network decides how much to take from each window.
+
+    The difference between the warped key frames corrects the travel, and the difference of
+    their mix from the guide corrects the detour.
+    """
+
+    def __init__(self, width: int, block: int) -> None:
+        super().__init__()
+        self.embed = Embed(4, width, block)
+        self.hints = Embed(5 * len(_WINDOWS) + 2, width, 1)
+        self.body = UNet(width, [width, width * 4 // 3], kernel=1)
+        self.gates = zero_conv(width, 2 * len(_WINDOWS) + 1, 1)
+        self.out = Unfold(width, 4)
+
+    def forward(
+        self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        known = view.planes
+        a, b, mix, inside = view.warped(motion)
+        mismatch, miss = a - b, (known.guide + 0.5 * known.pending - mix) * known.seen
+        with torch.autocast(mix.device.type, enabled=False):
+            steps, texture = _lucas_kanade(mix, mismatch, miss, inside, view.step)
+        coarse = _shrink(motion.detach())
+        hints = self.hints(F.softsign(2 * steps.flatten(1, 3)), texture, F.softsign(coarse[:, :2]))
+        features = self.embed(mismatch * 4, miss * 4, _size(mismatch), _size(miss))
+        hidden = hidden + self.body(hidden + features + hints)
+        gates = self.gates(hidden).float().contiguous()
+        shares = (gates[:, 1:] + 0.15).unflatten(1, (len(_WINDOWS), 2, 1))
+        detour, travel = (shares * steps).sum(1).unbind(1)
+        update = torch.cat([detour + 0.03 * gates[:, :1] * coarse[:, 2:], travel], 1)
+        return motion + ease * (_grow(update) + 0.3 * self.out(hidden)), hidden
+
+
+def _lucas_kanade(
+    mix: Tensor, mismatch: Tensor, miss: Tensor, inside: Tensor, step: int
+) -> tuple[Tensor, Tensor]:
+    """Least-squares shifts (N, windows, detour or travel, x or y, h, w) and each window's texture."""
+    padded = F.pad(mix, (1, 1, 1, 1), "replicate")
+    gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    gy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    weight = inside[:, :1] * inside[:, 1:] / (1 + 400 * mismatch * mismatch)
+    wx, wy = weight * gx, weight * gy
+    products = [wx * gx, wx * gy, wy * gy, wx * miss, wy * miss, wx * mismatch, wy * mismatch]
+    cells = torch.cat([_shrink(p) if step == 2 else _shrink(_shrink(p)) for p in products], 1)
+    sums = torch.stack([_box(cells, side) for side in _WINDOWS], 1)
+    texture = sums[:, :, :1] + sums[:, :, 2:3]
+    damping = 0.02 * texture + 3e-5
+    xx, xy, yy = sums[:, :, :1] + damping, sums[:, :, 1:2], sums[:, :, 2:3] + damping
+    bx, by, scale = sums[:, :, 3::2], sums[:, :, 4::2], 2 * step / (xx * yy - xy * xy)
+    shifts = torch.stack([(yy * bx - xy * by) * scale, (xx * by - xy * bx) * scale], 3)
+    return shifts.clamp(-3 * step, 3 * step), (texture[:, :, 0] + 1e-5).log() / 4 + 1.5
+
+
+class Fuse(nn.Module):
+    """Weigh the warped key frames, the unmoved ones and the guide at every pixel."""
+
+    def __init__(self, width: int, fine: int) -> None:
+        super().__init__()
+        self.embed = Embed(16, fine, 2)
+        self.down = conv(fine, width, 2, 2)
+        self.middle = conv(width, width)
+        self.up = nn.Conv2d(width, fine, 1)
+        self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
+        self.out = Unfold(fine, 8)
+
+    def forward(
+        self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
+    ) -> tuple[Tensor, ...]:
+        known, tau = view.planes, view.tau
+        a, b, mix, inside = view.warped(motion)
+        padded = F.pad(mix, (1, 1, 1, 1), "replicate")
+        around = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] + padded[..., 2:, 1:-1]
+        smoothing = (around + padded[..., :-2, 1:-1]) / 4 - mix
+        mismatch, miss = a - b, known.guide - mix
+        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * smoothing]
+        changes += [known.closing, known.pending, known.recent, known.coming]
+        fine = self.embed(
+            *(4 * change for change in changes),
+            _size(mismatch),
+            _size(miss),
+            mix,
+            inside,
+            known.before,
+            known.after,
+        )
+        coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
+        fine = F.relu(fine + F.interpolate(coarse, scale_factor=2.0, mode="bilinear"))
+        logits, gates = (self.out(fine + self.body(fine)) * ease).chunk(2, 1)
+
+        even = torch.cat([1 - tau, tau], 1)
+        prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
+        weights = prior * (2 * logits).clamp(-12, 12).exp()
+        weights = weights / weights.sum(1, keepdim=True)
+        mixture = (weights * torch.cat([a, b, known.first, known.last], 1)).sum(1, keepdim=True)
+        trust, lead, smooth, rest = gates.chunk(4, 1)
+        trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
+        guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
+        residual = trust * (guide - mixture) + smooth * smoothing + 0.05 * rest
+
+        # Where the guide takes over, detail finer than the working size is a ghost: damp it.
+        damping = trust * trust * known.active
+        weights = torch.lerp(F.pad(even, (0, 0, 0, 0, 2, 0)), weights, known.active)
+        return weights, damping, residual * known.active + damping * mixture
+
+
+class GuidedNet(nn.Module):
+    def __init__(self, width: int, fine: int, passes: tuple[int, ...]) -> None:
+        """`passes` lists the refinements: 2 for one at half the working size, 1 at the full."""
+        super().__init__()
+        self.passes = passes
+        self.context = nn.Sequential(conv(SCALARS, width, 1), nn.Conv2d(width, width, 1))
+        self.choose = Choose(width)
+        self.refine = nn.ModuleList(Refine(width, 4 // step) for step in passes)
+        self.fuse = Fuse(width, fine)
+
+    def forward(
+        self, keys: Tensor, origin: Tensor, planes: Tensor, flows: Tensor, scalars: Tensor
+    ) -> Fields:
+        """Fields for a window of H x W pixels whose corner is at `origin` (N, 2, 1, 1) in `keys`.
+
+        `keys` (N, 2, any, any) is both key frames' luminance, `planes` (N, 11, H, W) is as
+        `Planes` lists, `flows` (N, 8, H/2, W/2) is the guide's flows to both key frames and then
+        the even ones, and `scalars` (N, 6, 1, 1) starts with the fraction of the gap.
+        """
+        tau = scalars[:, :1]
+        # Learned corrections fade out towards the key frames, so that the output meets them.
+        ease = (12 * tau * (1 - tau)).clamp(max=1)
+        views = {
+            1: View(keys, origin, Planes(*planes.split(1, 1)), tau, 1),
+            2: View(_shrink(keys), origin, Planes(*_shrink(planes).split(1, 1)), tau, 2),
+        }
+        context = self.context(2 * scalars - 1)
+        motion, hidden = self.choose(views[2], flows, context, ease)
+        stages = [_to_flows(motion, tau)]
+        for step, refine in zip(self.passes, self.refine, strict=True):
+            motion, hidden = refine(views[step], motion, hidden + context, ease)
+            stages.append(_to_flows(motion, tau))
+        weights, damping, residual = self.fuse(views[1], motion, hidden + context, ease)
+        return Fields(stages[-1], weights, damping, residual, stages)

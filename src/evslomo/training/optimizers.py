@@ -1,0 +1,66 @@
+"""Optimisers and learning-rate schedules."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from evslomo.training.recipe import Recipe
+
+_WARM_UP_STEPS = 30
+
+
+class Muon(torch.optim.AdamW):
+    """Orthogonalised momentum (Jordan et al. 2024) for kernels and matrices; AdamW for the rest.
+
+    It needs far fewer steps than AdamW alone. `torch.optim.Muon` takes no convolutions.
+    """
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                if (
+                    weight.grad is None
+                    or weight.ndim < 2
+                    or min(len(weight), weight[0].numel()) < 8
+                ):
+                    continue
+                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
+                momentum.lerp_(weight.grad, 0.05)
+                update = _orthogonal(weight.grad.lerp(momentum, 0.95).flatten(1))
+                rate = group["lr"] * 0.2 * max(update.shape) ** 0.5
+                weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
+                    update.view_as(weight), alpha=rate
+                )
+                weight.grad = None
+        super().step()
+
+
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """The matrix with all singular values near 1, by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    x = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = x @ x.T
+        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x
+
+
+def make_optimizer(parameters: Iterable[Tensor], recipe: Recipe) -> torch.optim.Optimizer:
+    kind = {"muon": Muon, "adamw": torch.optim.AdamW, "adamax": torch.optim.Adamax}[
+        recipe.optimizer
+    ]
+    return kind(parameters, recipe.learning_rate, weight_decay=recipe.weight_decay)
+
+
+def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
+    share = {
+        "linear": min(1, (1 - progress) / 0.8),
+        "cosine": (1 + math.cos(math.pi * progress)) / 2,
+        "halving": 0.5 ** int(progress * recipe.halvings),
+    }[recipe.schedule]
+    return recipe.learning_rate * share * min(1, (step + 1) / _WARM_UP_STEPS)

@@ -1,0 +1,67 @@
+"""Training clips from real recordings, by withholding frames."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from evslomo.core import Clip, Events, Frame, Gap, Recording, Size
+from evslomo.scoring.withhold import clips
+from evslomo.signal.images import as_rgb8
+from evslomo.simulation.clips import Shape
+
+
+def recorded_clip(
+    recording: Recording, part: range, max_skip: int, shape: Shape, rng: np.random.Generator
+) -> Clip:
+    """A random gap among the frames in `part`, cut to a window in which something happens."""
+    skip = int(rng.integers(1, min(max_skip, len(part) - 2) + 1))
+    first = int(rng.integers(len(part) - skip - 1))
+    index, phase = divmod(first, skip + 1)
+    frames = recording.key_frames.select(part[phase:])
+    clip = next(clips(replace(recording, frames=frames), skip, [index], shape.context))
+    truths = [clip.truths[i] for i in np.sort(rng.choice(skip, shape.truths, shape.truths > skip))]
+    return _window(clip.gap, truths, shape, rng)
+
+
+def _window(gap: Gap, truths: list[Frame], shape: Shape, rng: np.random.Generator) -> Clip:
+    size, events = Size(shape.side, shape.side), gap.events
+    scale = np.divide(gap.grid, gap.size)
+    centre = rng.uniform(0, gap.size)
+    if len(events) and rng.random() < 0.8:
+        n = rng.integers(len(events))
+        centre = np.array([events.x[n], events.y[n]]) / scale + rng.normal(0, shape.side / 6, 2)
+    corner = np.clip(centre - shape.side / 2, 0, np.maximum(np.subtract(gap.size, size), 0)).astype(
+        int
+    )
+    grid = Size(*np.maximum(np.rint(scale * size), 1).astype(int).tolist())
+    stretch = np.divide(grid, size)
+
+    def cut(frame: Frame) -> Frame:
+        image = as_rgb8(frame.image[corner[1] :, corner[0] :][: shape.side, : shape.side])
+        right, below = np.subtract(size, Size.of(image)).tolist()
+        image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE)
+        return replace(
+            frame, image=image if shape.colour else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        )
+
+    x, y = (
+        ((column + 0.5) / scale[n] - corner[n]) * stretch[n] - 0.5
+        for n, column in enumerate((events.x, events.y))
+    )
+    mask = gap.mask
+    if mask is not None:
+        columns, rows = (
+            ((np.arange(grid[n]) + 0.5) / stretch[n] + corner[n]) * scale[n] for n in (0, 1)
+        )
+        mask = mask.take(rows.astype(int), 0, mode="clip").take(columns.astype(int), 1, mode="clip")
+    window = Gap(
+        cut(gap.first),
+        cut(gap.last),
+        Events.from_arrays(x, y, events.t, events.p).inside(grid),
+        grid,
+        gap.before and cut(gap.before),
+        gap.after and cut(gap.after),
+        mask,
+    )
+    return Clip(window, [cut(truth) for truth in truths])
