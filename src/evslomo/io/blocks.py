@@ -37,7 +37,7 @@ class Block(NamedTuple):
 
 Blocks = Generator[Block, None, None]
 Decoder = Callable[[Any], Blocks]
-"""Yields the blocks from a cursor on, and raises `Damaged` after the last good one."""
+"""Yields the same blocks from a cursor on each time, and raises `Damaged` after the good ones."""
 
 
 class Damaged(Exception):

@@ -49,6 +49,8 @@ class Footprint:
             return exact
         if frames is None or self._spills(frames, extent):
             return next(filter(fills, SENSORS), exact)
+        if np.any(extent > frames):
+            return frames
         shrunk = [Size(round(frames.width / n), round(frames.height / n)) for n in (2, 3, 4, 8)]
         same_shape = abs(exact.width * frames.height / (exact.height * frames.width) - 1) < 0.02
         own = [exact] if same_shape and low.max() <= 1 else []

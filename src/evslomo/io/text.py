@@ -20,10 +20,14 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 def separator(line: str) -> str:
     """A comma separates only where nothing else does; otherwise it is a decimal mark."""
     words = line.split()
-    if len(words) > 1 and all(map(_NUMBER.fullmatch, words)) and not line.startswith("\t"):
+    if " " in line and re.match(r" *[-+.\d]", line) and all(map(_is_value, words)):
         return " "
     bare = re.sub(r'"[^"]*"', "", line.partition(" #")[0])
     return next((mark for mark in ";\t|," if mark in bare), " ")
+
+
+def _is_value(word: str) -> bool:
+    return word.isalpha() or number(word) is not None
 
 
 def cells(line: str) -> list[str]:
@@ -65,26 +69,28 @@ def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list
     check_declared(path.stat().st_size, MAX_PIECE_BYTES, "bytes", path)
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
     rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
-    shapes = {n: [number(cell) is not None for cell in row] for n, row in rows.items()}
-    first = _first_row(shapes)
-    if first is None:
+    places = {n: [c for c, cell in enumerate(rows[n]) if number(cell) is not None] for n in rows}
+    numbered = [n for n in rows if places[n]]
+    if not numbered:
         raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
+    # A title such as "Take 2" has a number too, but not where the typical row has.
+    typical = places[numbered[len(numbered) // 2]]
+    first = next(n for n in numbered if places[n] == typical or len(places[n]) == len(rows[n]))
     rows = {n: row for n, row in rows.items() if n >= first}
+    header = next((line for line in reversed(lines[:first]) if line.strip()), "")
+    if len(header_cells(header)) == 1 and all(number(lines[n].strip()) is not None for n in rows):
+        # Under a single name, a comma is a decimal mark.
+        rows, places = {n: [lines[n].strip()] for n in rows}, {n: [0] for n in rows}
     for n in rows:
-        if [c for c, numeric in enumerate(shapes[n]) if numeric] != np.flatnonzero(
-            shapes[first]
-        ).tolist():
+        if places[n] != places[first]:
             raise InputError(
                 f"Line {n + 1} of {path} is not like line {first + 1}: {lines[n][:60]!r}.",
-                "Write one time a line, as a plain number.",
+                "Write one time a line, as a plain number, with a decimal point if any.",
             )
-    numeric = {
-        c: [Decimal(row[c].replace(",", ".")) for row in rows.values()]
-        for c in np.flatnonzero(shapes[first]).tolist()
-    }
-    column, header_unit = _time_column(path, numeric, lines[:first], len(shapes[first]))
+    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in places[first]}
+    column, header_unit = _time_column(path, numeric, lines[:first], len(rows[first]))
     values = numeric[column]
-    unit = unit or header_unit or list_unit(path, np.array(values, np.float64).clip(-1e30, 1e30))
+    unit = unit or header_unit or list_unit(path, values.astype(np.float64).clip(-1e30, 1e30))
     scale = Decimal(str(MICROSECONDS[unit]))
     times = [round(value * scale) for value in values]
     if max(map(abs, times)) > LATEST_US:
@@ -92,17 +98,8 @@ def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list
     return np.array(times, np.int64), list(rows.values())
 
 
-def _first_row(shapes: dict[int, list[bool]]) -> int | None:
-    """The first line of data. A title such as "Take 2" has a number too, but elsewhere."""
-    numbered = [n for n, shape in shapes.items() if any(shape)]
-    if not numbered:
-        return None
-    typical = shapes[numbered[len(numbered) // 2]]
-    return next(n for n in numbered if shapes[n] == typical or all(shapes[n]))
-
-
 def _time_column(
-    path: Path, numeric: dict[int, list[Decimal]], above: Sequence[str], width: int
+    path: Path, numeric: dict[int, np.ndarray], above: Sequence[str], width: int
 ) -> tuple[int, str | None]:
     """The column of times and its unit, by the header or as the only one that is no counter."""
     for line in reversed(above):
@@ -111,7 +108,7 @@ def _time_column(
         named = [c for c in units if c in numeric]
         if len(names) == width and len(named) == 1:
             return named[0], units[named[0]]
-    counters = [c for c, values in numeric.items() if all(np.diff(np.array(values)) == 1)]
+    counters = [c for c, values in numeric.items() if all(np.diff(values) == 1)]
     others = [c for c in numeric if c not in counters] or counters
     if len(others) != 1:
         raise InputError(

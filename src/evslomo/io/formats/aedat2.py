@@ -24,7 +24,7 @@ from evslomo.io.stamps import Stamp, stamped_frames
 
 Cursor = tuple[int, int]
 _WORD = np.dtype([("address", ">u4"), ("ticks", ">u4")])
-_LINE = re.compile(rb"#[^\x00-\x08\x0a-\x1f]*\r?\n")
+_LINE = re.compile(rb"#[^\x00-\x08\x0a-\x1f]*\r?\n?")
 _CHIPS = {
     size.width: size
     for size in map(Size._make, [(128, 128), (208, 192), (240, 180), (346, 260), (640, 480)])

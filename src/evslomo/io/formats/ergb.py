@@ -41,7 +41,9 @@ def read(path: Path, hints: Hints) -> Recording:
 
     if hints.timestamps or listed.is_file():
         times_us = read_times(listed, hints.timestamps_unit)
-        sample = [next((ends for _, ends in _ends(some)), []) for some in (files, files[::-1])]
+        sample = [
+            next((ends for _, ends in _ends(some)), np.empty(0)) for some in (files, files[::-1])
+        ]
         unit = hints.time_unit or event_unit(path, np.concatenate(sample), times_us)
         if not hints.timestamps and len(times_us) != len(images):
             images, times_us = _paired(listed, images, times_us, layout, files, unit)

@@ -19,7 +19,7 @@ from evslomo.core.compiled import compiled
 from evslomo.io import text
 from evslomo.io.blocks import Block, Blocks, Damaged, index_events
 from evslomo.io.columns import as_events, column_order, named_columns
-from evslomo.io.formats.binary import pieces
+from evslomo.io.formats.binary import PIECE_BYTES, pieces
 from evslomo.io.hints import Hints
 from evslomo.io.units import MICROSECONDS, event_unit
 
@@ -48,21 +48,25 @@ def read(path: Path, hints: Hints) -> Recording:
     layout = _study(path, hints)
 
     def decode(offset: int) -> Blocks:
-        rest, last_us = b"", None
-        for _, data in pieces(path, offset):
-            data = rest + data
-            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-            block, used = _parse_block(data[:end], offset, layout)
-            yield block
-            last_us = block.events.t[-1] if len(block.events) else last_us
-            offset, rest = offset + used, data[used:]
-            if len(rest) > _LONGEST_LINE or len(rest.strip().splitlines()) > 1:
-                raise _bad_line(path, offset, rest)
-        block, used = _parse_block(rest + b"\n", offset, layout)
+        last_us = None
+        with path.open("rb") as file:
+            while True:
+                file.seek(offset)
+                data = file.read(PIECE_BYTES) + file.readline(_LONGEST_LINE)
+                end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+                block, used = _parse_block(data[:end], offset, layout)
+                if not used:
+                    break
+                yield block
+                last_us = block.events.t[-1] if len(block.events) else last_us
+                offset += used
+        if len(data) > _LONGEST_LINE or len(data.strip().splitlines()) > 1:
+            raise _bad_line(path, offset, data)
+        block, used = _parse_block(data + b"\n", offset, layout)
         # Where the time comes last, a line that was cut inside it still parses.
         cut = layout.roles[-1] == 2 and last_us is not None and np.any(block.events.t < last_us)
-        if cut or used < len(rest):
-            raise Damaged(f"its last line is {_shown(rest)}")
+        if cut or used < len(data):
+            raise Damaged(f"its last line is {_shown(data)}")
         yield block
 
     return index_events(path, decode, layout.offset, layout.size, hints)

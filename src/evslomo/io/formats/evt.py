@@ -3,8 +3,8 @@
 A word means nothing without those before it, so decoding takes and returns a `State`.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,9 +54,8 @@ def decode(encoding: str, data: bytes, state: State) -> tuple[Block, State, int]
     x, y, t, p = (np.empty(room, kind) for kind in (np.uint16, np.uint16, np.int64, np.int8))
     edges = np.empty((len(inputs[0]), 2), np.int64)
     values = np.array(state, np.int64)
-    used, count, edge_count = (_evt3 if encoding == "evt3" else _evt2)(
-        *inputs, values, x, y, t, p, edges
-    )
+    kernel: Callable[..., tuple[int, int, int]] = _evt3 if encoding == "evt3" else _evt2
+    used, count, edge_count = kernel(*inputs, values, x, y, t, p, edges)
 
     events, (edge_t, edge_word) = Events(x, y, t, p)[:count], edges[:edge_count].T
     note = None
@@ -71,7 +70,7 @@ def decode(encoding: str, data: bytes, state: State) -> tuple[Block, State, int]
 
 
 @compiled
-def _next_high(high: int, field: int, bits: int) -> int:
+def _next_high(high: int, field: Any, bits: int) -> int:
     """A step back by half of the field's range or more is a wrap."""
     if high < 0:
         return field
@@ -80,7 +79,7 @@ def _next_high(high: int, field: int, bits: int) -> int:
 
 
 @compiled
-def _ones(mask: int) -> int:
+def _ones(mask: Any) -> int:
     count = 0
     while mask:
         mask &= mask - 1

@@ -1,0 +1,337 @@
+"""What is particular to each camera's format."""
+
+import struct
+import sys
+import warnings
+
+import numpy as np
+import pytest
+from event_files import (
+    HEIGHT,
+    WIDTH,
+    davis_words,
+    event_array,
+    evt3_words,
+    raw_header,
+    ros1_message,
+    rows,
+    some_events,
+    write_aedat2,
+    write_bag,
+    write_dat,
+    write_evt2,
+    write_evt3,
+    write_evt21,
+)
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evslomo
+from evslomo.core import Events, InputError, InputWarning, Span
+from evslomo.io.formats import aedat4, binary
+
+EVENTS = some_events()
+pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("camera") / "recording.raw"
+
+
+def edges(triggers):
+    return np.column_stack([triggers.t, triggers.rising, triggers.channel]).tolist()
+
+
+def open_evt3(path, words):
+    path.write_bytes(raw_header("EVT3") + np.array(words, "<u2").tobytes())
+    return evslomo.open(path)
+
+
+def test_evt3_vectors_and_triggers_across_the_wrap(path):
+    before = [0x8FFF, 0x6FFE, 0x0007, 0x2805, 0xA001, 0x3010, 0x4801, 0x5081]
+    after = [0x8000, 0x6003, 0xE014, 0xF123, 0x7001, 0xA100, 0x2009]
+    recording = open_evt3(path, before + after)
+    wrap = 2**24
+    vectors = [(x, 7, wrap - 2, -1) for x in (16, 27, 28, 35)]
+    assert rows(recording) == [(5, 7, wrap - 2, 1), *vectors, (9, 7, wrap + 3, -1)]
+    assert edges(recording.triggers) == [[wrap - 2, 1, 0], [wrap + 3, 0, 1]]
+
+
+def test_evt3_events_without_a_time_are_reported(path):
+    with pytest.warns(InputWarning, match="1 events come before the first time"):
+        recording = open_evt3(path, [0x6005, 0x0001, 0x2001, 0x8001, 0x6002, 0x2802])
+    assert rows(recording) == [(2, 1, 4098, 1)]
+
+
+@given(seed=st.integers(0, 1000))
+def test_evt3_agrees_with_the_evt3_package(path, seed):
+    evt3 = pytest.importorskip("evt3")
+    rng, words = np.random.default_rng(seed), []
+    for t in 2**24 - 400_000 + np.cumsum(rng.integers(1, 8000, 200)):
+        words += [0x8000 | t >> 12 & 0xFFF, 0x6000 | t & 0xFFF, rng.integers(HEIGHT)]
+        x, bits = rng.integers(300) | rng.integers(2) << 11, rng.integers(4096, size=3)
+        vector = [0x3000 | x, 0x4000 | bits[0], 0x4000 | bits[1], 0x5000 | bits[2] & 0xFF]
+        words += [[0x2000 | x], vector, [0xA000 | bits[0] & 0xF01]][rng.integers(3)]
+    recording = open_evt3(path, words)
+    events, triggers = evt3.decode_file_with_triggers(str(path))
+    assert rows(recording) == rows(Events.from_arrays(events.x, events.y, events.t, events.p))
+    assert (
+        edges(recording.triggers) == np.c_[triggers.timestamp, triggers.value, triggers.id].tolist()
+    )
+
+
+def test_garbage_inside_a_raw_file_ends_it(path):
+    words = evt3_words(EVENTS[:100]).tolist()
+    with pytest.warns(InputWarning, match=f"not EVT3.*ends at {EVENTS.t[99]}"):
+        assert rows(open_evt3(path, [*words, 0xB123, *words])) == rows(EVENTS[:100])
+
+
+def test_evt2_triggers_and_wrap(path):
+    words = [
+        0x8FFFFFFF,
+        0xA << 28 | 5 << 22 | 6 << 8 | 1,
+        0x80000000,
+        1 << 28 | 2 << 22 | 3 << 11 | 4,
+    ]
+    path.write_bytes(raw_header("EVT2") + np.array(words, "<u4").tobytes())
+    recording = evslomo.open(path)
+    assert rows(recording) == [(3, 4, 2**34 + 2, 1)]
+    assert edges(recording.triggers) == [[2**34 - 64 + 5, 1, 6]]
+
+
+@pytest.mark.parametrize("order", ["legacy", "little"])
+def test_evt21_word_order_from_the_header(path, order):
+    header = f"% endianness {order}\n% evt 2.1\n% geometry 346x260\n".encode()
+    write_evt21(path, EVENTS, order == "legacy", header)
+    assert rows(evslomo.open(path)) == rows(EVENTS)
+
+
+@pytest.mark.parametrize("write", [write_evt2, write_evt3, write_evt21])
+def test_raw_without_encoding_size_or_end(path, write):
+    events = some_events(start_us=0x25 << (12 if write is write_evt3 else 6))  # Starts with "%".
+    write(path, events)
+    path.write_bytes(b"% date 2020-01-01\n" + path.read_bytes().partition(b"% end\n")[2])
+    recording = evslomo.open(path)
+    assert (rows(recording), recording.events.size) == (rows(events), (WIDTH, HEIGHT))
+
+
+@pytest.mark.parametrize(
+    ("line", "size"),
+    [("plugin_name hal_plugin_gen41_evk3", (1280, 720)), ("sensor_name GenX320", (320, 320))],
+)
+def test_raw_size_from_the_sensor(path, line, size):
+    path.write_bytes(f"% evt 3.0\n% {line}\n".encode() + bytes.fromhex("0080 0100 0120"))
+    assert evslomo.open(path).events.size == size
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [(raw_header("EVT4"), "encoded as evt4"), (b"% evt 3.0\n% geometry 99999x99999\n", "limits")],
+)
+def test_unusable_raw_headers(path, header, message):
+    path.write_bytes(header + bytes(8))
+    with pytest.raises(InputError, match=message):
+        evslomo.open(path)
+
+
+@pytest.mark.parametrize("write", [write_dat, write_aedat2])
+@pytest.mark.parametrize("piece_bytes", [8, 4096])
+def test_a_32_bit_clock_wraps(path, write, piece_bytes, monkeypatch):
+    monkeypatch.setattr(binary, "PIECE_BYTES", piece_bytes)
+    events = some_events(60, start_us=2**32 - 50_000)
+    write(path, events)
+    stream = evslomo.open(path).events
+    assert rows(Events.concatenate(stream)) == rows(events)
+    late = Span(2**32 + 9000, 2**33)
+    assert rows(Events.concatenate(stream.read(late))) == rows(events.during(late))
+
+
+def test_dvs128_addresses(path):
+    write_aedat2(path, [(2 << 8 | 7 << 1, 10), (0x8000, 15), (0x7FFF, 20)], "retina.DVS128")
+    recording = evslomo.open(path)
+    assert rows(recording) == [(120, 125, 10, 1), (0, 0, 20, -1)]
+    assert edges(recording.triggers) == [[15, 1, 0]]
+
+
+def test_davis_frames_among_events_imu_and_edges(path):
+    y, x = np.indices((HEIGHT, WIDTH)).reshape(2, -1)
+    pixel, ramp = 1 << 31 | y << 22 | x << 12, np.arange(len(x)) // 100
+    parts = [davis_words(EVENTS), [(1 << 31 | 3 << 10, 5), (1 << 10 | 3, 6), (1 << 10 | 2, 7)]]
+    for n, start_us in enumerate([10_000, 50_000, 90_000]):
+        parts += [np.c_[pixel | 1000, start_us + ramp]]
+        parts += [np.c_[pixel | 1 << 10 | 1000 - (x + y + n), start_us + ramp[-1] + 2000 + ramp]]
+    words = np.concatenate(parts)[:-5]
+    write_aedat2(path, words[np.argsort(words[:, 1], kind="stable")])
+    with pytest.warns(InputWarning, match="1 frames were left out"):
+        recording = evslomo.open(path)
+    assert rows(recording) == rows(EVENTS)
+    assert edges(recording.triggers) == [[6, 1, 0], [7, 0, 0]]
+    (frame,) = recording.frames.select([1])
+    assert (frame.time_us, frame.exposure_us) == (50_000 + 899 + 1000, 2000)
+    assert np.array_equal(frame.image >> 6, (x + y + 1).reshape(HEIGHT, WIDTH)[::-1])
+
+
+def write_aedat4(path, images, compression="LZ4"):
+    dv = pytest.importorskip("dv_processing")
+    kind = getattr(dv.CompressionType, compression)
+    config = dv.io.MonoCameraWriter.DAVISConfig("DAVIS346", (WIDTH, HEIGHT), kind)
+    writer = dv.io.MonoCameraWriter(str(path), config)
+    writer.setPackagingCount(1)
+    for n, image in enumerate(images):
+        store = dv.EventStore()
+        for x, y, t, p in rows(EVENTS[n * 100 : n * 100 + 100]):
+            store.push_back(t, x, y, p > 0)
+        writer.writeEvents(store)
+        writer.writeFrame(dv.Frame(20_000 * n + 1000, 4000, 0, 0, image, dv.FrameSource.SENSOR))
+        writer.writeTrigger(dv.Trigger(20_000 * n + 1000, dv.TriggerType(1 + n % 2)))
+
+
+def bars(count):
+    return [np.full((HEIGHT, WIDTH, 3), (n, 100, 200), np.uint8) for n in range(count)]
+
+
+@pytest.mark.parametrize("compression", ["NONE", "LZ4", "ZSTD"])
+def test_aedat4_written_by_dv(tmp_path, compression, monkeypatch):
+    monkeypatch.setattr(aedat4, "_BATCH_BYTES", 5000)
+    write_aedat4(tmp_path / "a.aedat4", bars(5), compression)
+    recording = evslomo.open(tmp_path / "a.aedat4")
+    assert rows(recording) == rows(EVENTS)
+    late = Span(70_000, 90_000)
+    assert rows(Events.concatenate(recording.events.read(late))) == rows(EVENTS.during(late))
+    assert edges(recording.triggers)[:2] == [[1000, 1, 0], [21_000, 0, 0]]
+    (frame,) = recording.frames.select([3])
+    assert (frame.time_us, frame.exposure_us) == (63_000, 4000)
+    assert frame.image[0, 0].tolist() == [200, 100, 3]  # DV's images are BGR.
+
+
+@pytest.fixture(scope="module")
+def aedat4_bytes(path):
+    write_aedat4(path.with_suffix(".aedat4"), bars(5))
+    return path.with_suffix(".aedat4").read_bytes()
+
+
+def test_aedat4_cut_at_two_thirds(path, aedat4_bytes):
+    path.write_bytes(aedat4_bytes[: len(aedat4_bytes) * 2 // 3])
+    with pytest.warns(InputWarning, match="cut off") as caught:
+        recording = evslomo.open(path)
+    found = rows(recording)
+    assert 200 <= len(found) < 500 and found == rows(EVENTS)[: len(found)]
+    assert f"ends at {found[-1][2]} µs" in str(caught[0].message)
+    assert 2 <= len(list(recording.frames)) < 5
+
+
+@given(share=st.floats(0, 0.999), junk=st.binary(min_size=1, max_size=4))
+def test_damaged_aedat4_gives_valid_streams_or_an_error(path, aedat4_bytes, share, junk):
+    place = int(share * len(aedat4_bytes))
+    path.write_bytes(aedat4_bytes[:place] + junk + aedat4_bytes[place + len(junk) :])
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            recording = evslomo.open(path)
+        except InputError as error:
+            assert str(path) in str(error)
+            return
+    assert len(Events.concatenate(recording.events or [])) <= len(EVENTS)
+    assert all(frame.image.shape == (HEIGHT, WIDTH, 3) for frame in recording.frames or [])
+
+
+def test_aedat4_frames_of_16_bits(data):
+    (frame,) = evslomo.open(data / "formats/frames_16bit.aedat4").frames
+    assert (frame.time_us, frame.exposure_us, frame.image.dtype) == (1000, 100, np.uint16)
+
+
+def test_aedat4_frames_equal_the_exported_scene(data):
+    ours = evslomo.open(data / "formats/davis346_road.aedat4").frames
+    for a, b in zip(ours, evslomo.open(data / "scenes/real/road").frames, strict=True):
+        assert a.time_us == b.time_us and np.array_equal(a.image, b.image)
+
+
+def text(value):
+    return struct.pack("<I", len(value)) + value
+
+
+def image_message(topic, time_us, encoding, row):
+    """Two rows of two pixels, each row padded by two bytes."""
+    body = text(encoding) + struct.pack("<BI", 0, len(row) + 2) + text((row + bytes(2)) * 2)
+    return topic, "sensor_msgs/msg/Image", ros1_message(time_us, (2, 2), body)
+
+
+def packet_message(number, time_us, encoding, data, base_ns=0):
+    body = struct.pack("<QQ", number, base_ns) + text(encoding) + b"\0" + text(data)
+    kind = "event_camera_msgs/msg/EventPacket"
+    return "/events", kind, ros1_message(time_us, (WIDTH, HEIGHT), body)
+
+
+def test_a_stereo_bag(path):
+    messages = []
+    for side, events, level in (("left", EVENTS, 1), ("right", EVENTS[:9], 2)):
+        messages += [(f"/{side}/events", "dvs_msgs/msg/EventArray", event_array(events))]
+        row = bytes([level, 5, 9] * 2)
+        messages += [image_message(f"/{side}/image", t, b"bgr8", row) for t in (2000, 42_000)]
+    write_bag(path, messages)
+    with pytest.warns(InputWarning, match="--camera can choose /right"):
+        assert rows(evslomo.open(path)) == rows(EVENTS)
+    right = evslomo.open(path, camera="right")
+    assert rows(right) == rows(EVENTS[:9])
+    assert [(f.time_us, f.image[1, 1].tolist()) for f in right.frames] == [
+        (2000, [9, 5, 2]),
+        (42_000, [9, 5, 2]),
+    ]
+    with pytest.raises(InputError, match="/left/events, /right/events"):
+        evslomo.open(path, camera="middle")
+
+
+def test_packets_share_decoder_state_and_frames_join_the_sensor_clock(path):
+    ros_us, data = 1_700_000_000_000_000, evt3_words(EVENTS).tobytes()
+    parts = [data[n : n + 202] for n in range(0, len(data), 202)]
+    delays = [int(EVENTS.t[0])] + [200_000] * (len(parts) - 1)
+    messages = [packet_message(n, ros_us + delays[n], b"evt3", p) for n, p in enumerate(parts)]
+    messages += [image_message("/image", ros_us + 5000, b"mono16", b"\x01\x02\x03\x04")]
+    write_bag(path, messages)
+    recording = evslomo.open(path)
+    assert rows(recording) == rows(EVENTS)
+    (frame,) = recording.frames
+    assert (frame.time_us, frame.image[0].tolist()) == (5000, [0x0201, 0x0403])
+    write_bag(path, messages[:3] + messages[5:])
+    with pytest.warns(InputWarning, match="2 packets were lost"):
+        evslomo.open(path)
+
+
+def test_mono_packets_and_unknown_encodings(path):
+    event = struct.pack("<IHH", 7000, 3, 0x8004)
+    write_bag(path, [packet_message(0, 0, b"mono", event, base_ns=1_700_000_000_000_001_000)])
+    assert rows(evslomo.open(path)) == [(3, 4, 1_700_000_000_000_008, 1)]
+    write_bag(path, [packet_message(0, 0, b"libcaer_cmp", event)])
+    with pytest.raises(InputError, match="libcaer_cmp"):
+        evslomo.open(path)
+
+
+@pytest.mark.parametrize("storage", ["SQLITE3", "MCAP"])
+def test_ros2_bag_serialised_by_rosbags(tmp_path, storage, monkeypatch):
+    from rosbags import rosbag2, typesys
+
+    monkeypatch.setattr("evslomo.io.formats.ros.PIECE_BYTES", 1000)
+    store, array = typesys.get_typestore(typesys.Stores.LATEST), "dvs_msgs/msg/EventArray"
+    event = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
+    store.register(typesys.get_types_from_msg(event, "dvs_msgs/msg/Event"))
+    fields = "std_msgs/Header header\nuint32 height\nuint32 width\nEvent[] events"
+    store.register(typesys.get_types_from_msg(fields, array))
+    messages = [(array, event_array(EVENTS[n : n + 50])) for n in range(0, 500, 50)]
+    messages += [image_message("", 9000 * n, b"mono8", bytes([n, 7]))[1:] for n in range(3)]
+    plugin = rosbag2.StoragePlugin[storage]
+    with rosbag2.Writer(tmp_path / "bag", version=9, storage_plugin=plugin) as writer:
+        topics = {k: writer.add_connection(f"/{k}", k, typestore=store) for k in dict(messages)}
+        for n, (kind, data) in enumerate(messages):  # Several arrive at one time.
+            writer.write(topics[kind], 1 + n // 3, store.ros1_to_cdr(data, kind))
+
+    recording = evslomo.open(tmp_path / "bag")
+    assert rows(recording) == rows(EVENTS)
+    late = Span(85_000, 200_000)
+    assert rows(Events.concatenate(recording.events.read(late))) == rows(EVENTS.during(late))
+    assert [frame.image[1].tolist() for frame in recording.frames.select([0, 2])] == [
+        [0, 7],
+        [2, 7],
+    ]
+    monkeypatch.setitem(sys.modules, "rosbags.rosbag2", None)
+    with pytest.raises(InputError, match="pip install rosbags"):
+        evslomo.open(tmp_path / "bag")
