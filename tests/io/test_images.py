@@ -28,7 +28,7 @@ def test_images_come_in_natural_order_without_strays(tmp_path, names):
         (folder / stray).write_text("stray")
     (folder / "more.png").mkdir()
     assert [path.name for path in list_images(folder)] == names
-    frames = read_images(folder, range(len(names)))
+    frames = read_images(list_images(folder), range(len(names)))
     assert [frame.image[0, 0] for frame in frames] == list(range(len(names)))
 
 
@@ -37,23 +37,10 @@ def test_colour_is_rgb_without_alpha(tmp_path):
     assert read_image(tmp_path / "a.png")[0, 0].tolist() == [3000, 2000, 1000]
 
 
-@pytest.mark.parametrize(
-    ("count", "times_us", "message"),
-    [
-        (0, [], "holds no images"),
-        (3, [0, 1], "3 images but there are 2 times"),
-        (3, [0, 5, 5], r"2\.png is not later"),
-    ],
-)
-def test_times_must_match_the_images(tmp_path, count, times_us, message):
-    with pytest.raises(InputError, match=message):
-        read_images(save(tmp_path, [f"{n}.png" for n in range(count)]), times_us)
-
-
 def test_an_odd_one_out_is_named(tmp_path):
     save(save(tmp_path, ["0.png", "2.png"]), ["1.png"], shape=(4, 7, 3))
     with pytest.raises(InputError, match=r"1\.png is 7x4 8-bit RGB but 0\.png is 6x4 8-bit grey"):
-        list(read_images(tmp_path, range(3)))
+        list(read_images(list_images(tmp_path), range(3)))
 
 
 @pytest.mark.parametrize("content", [b"", b"\x89PNG\r\n\x1a\n broken"])

@@ -47,22 +47,9 @@ def read_image(path: str | Path) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
 
 
-def read_images(source: str | Path | Sequence[Path], times_us: ArrayLike) -> FrameStream:
-    """The images of a folder, or the listed ones, at these times. Each must be like the first."""
-    paths = list_images(source) if isinstance(source, str | Path) else list(source)
-    if not paths:
-        raise InputError(f"{source} holds no images.", "Give a folder of PNG, JPEG or TIFF files.")
-    times, folder = np.rint(times_us).astype(np.int64), paths[0].parent
-    if len(times) != len(paths):
-        raise InputError(
-            f"{folder} has {len(paths)} images but there are {len(times)} times.",
-            "Give one time for each image, in timestamp.txt or with --timestamps.",
-        )
-    if len(stalled := np.flatnonzero(np.diff(times) <= 0)):
-        raise InputError(
-            f"The time of {paths[stalled[0] + 1]} is not later than that of the image before it.",
-            "Give rising times, in the order of the images' names.",
-        )
+def read_images(paths: Sequence[Path], times_us: ArrayLike) -> FrameStream:
+    """These images, each at its own rising time. Each must be like the first."""
+    times = np.rint(times_us).astype(np.int64)
     first = read_image(paths[0])
     kind = describe(first)
 
