@@ -16,6 +16,10 @@ WORD_BYTES = {"evt2": 4, "evt21": 8, "evt21-legacy": 8, "evt3": 2}
 _TIME_HIGH, _TRIGGER = 0x8, 0xA
 _UNSET = 0x8000  # A coordinate that is on no grid.
 
+# Masks by EVT 3.0 type. They are looked up, as the compiler would turn comparisons into branches.
+_IS_Y, _IS_X, _IS_TIME_LOW = (-1 * (np.arange(16) == kind) for kind in (0x0, 0x2, 0x6))
+_NEEDS_WORK = -1 * np.isin(np.arange(16), (0x3, 0x4, 0x5, 0x8, 0x9, 0xA, 0xB, 0xC))
+
 
 class State(NamedTuple):
     """`high` is the time above its low bits, with wraps undone, or -1 before the first is seen."""
@@ -104,16 +108,17 @@ def _evt3(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Returns the numbers of words used, of events and of edges; `state` is updated."""
     high, low, row, base_x, polarity = state[0], state[1], state[2], state[3], state[4]
-    n, edge_count, used = np.uint64(0), 0, len(words)
+    n, edge_count, used, high_word = np.uint64(0), 0, len(words), np.int64(-1)
     for i in range(len(words)):
-        kind, value = np.int64(words[i]) >> 12, np.int64(words[i]) & 0xFFF
+        word = np.int64(words[i])
+        kind, value = word >> 12, word & 0xFFF
         # The common words alternate unpredictably, so they are handled without a branch: every
         # word is written as an event, and only a real one moves `n` on.
-        row += ((value & 0x7FF) - row) * (kind == 0x0)
-        low += (value - low) * (kind == 0x6)
+        row ^= (row ^ value & 0x7FF) & _IS_Y[kind]
+        low ^= (low ^ value) & _IS_TIME_LOW[kind]
         x[n], y[n], t[n], p[n] = value & 0x7FF, row, high << 12 | low, (value >> 10 & 2) - 1
-        n += np.uint64(kind == 0x2)
-        if (1 << kind) & (1 << 0x0 | 1 << 0x2 | 1 << 0x6):
+        n -= np.uint64(_IS_X[kind])
+        if not _NEEDS_WORK[kind] & (word ^ high_word):  # Cameras repeat that word often.
             continue
         if kind == 0x4 or kind == 0x5:
             pixels = 12 if kind == 0x4 else 8
@@ -128,11 +133,11 @@ def _evt3(
             base_x, polarity = value & 0x7FF, (value >> 10 & 2) - 1
         elif kind == _TIME_HIGH:
             after = _next_high(high, value, 12)
-            high, low = after, low * (after == high)
+            high, low, high_word = after, low * (after == high), word
         elif kind == _TRIGGER:
             edges[edge_count, 0], edges[edge_count, 1] = high << 12 | low, value
             edge_count += 1
-        elif kind in (0x9, 0xB, 0xC):
+        else:
             used = i
             break
     state[0], state[1], state[2], state[3], state[4] = high, low, row, base_x, polarity
