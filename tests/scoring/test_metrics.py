@@ -39,10 +39,11 @@ def test_an_exact_image_has_a_finite_psnr():
 
 @given(pairs())
 def test_ssim_agrees_with_scikit_image(pair):
-    axis = 2 if pair[0].ndim == 3 else None
-    assert ssim(*pair) == pytest.approx(structural_similarity(*pair, channel_axis=axis), abs=1e-9)
+    kind = {"channel_axis": 2 if pair[0].ndim == 3 else None}
+    kind["data_range"] = np.iinfo(pair[0].dtype).max
+    assert ssim(*pair) == pytest.approx(structural_similarity(*pair, **kind), abs=1e-9)
     gaussian = structural_similarity(
-        *pair, channel_axis=axis, gaussian_weights=True, use_sample_covariance=False
+        *pair, **kind, gaussian_weights=True, use_sample_covariance=False
     )
     assert ssim(*pair, "gaussian") == pytest.approx(gaussian, abs=1e-4)
 

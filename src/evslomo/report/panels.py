@@ -1,20 +1,24 @@
 """Labelled pictures side by side, and the comparison video made of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import cv2
 import numpy as np
 
-from evslomo.core import Size
-from evslomo.signal.images import resize
+from evslomo.core import Events, Frame, Recording, Size, Span, gaps
+from evslomo.report.pictures import event_frame, flow_picture, time_surface
+from evslomo.scoring.truth import to_8bit
+from evslomo.signal.flow import dis_flow
+from evslomo.signal.images import luminance, resize, within
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
+_PANEL_PIXELS = 1280 * 720
+_FLOW_PIXELS = 400 * 300
 
 
 def as_rgb8(image: np.ndarray) -> np.ndarray:
     """Any grey or RGB frame as (H, W, 3) uint8."""
-    image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image
+    return cv2.cvtColor(to_8bit(image), cv2.COLOR_GRAY2RGB) if image.ndim == 2 else to_8bit(image)
 
 
 def _strip(text: str, size: Size) -> np.ndarray:
@@ -46,3 +50,45 @@ def side_by_side(
     if caption:
         rows.append(_strip(caption, Size(columns * size.width, line_px)))
     return np.vstack(rows)
+
+
+def panels(recording: Recording, frames: Iterable[Frame]) -> Iterator[Frame]:
+    """Each output frame of an aligned recording, among what went into it, over its time.
+
+    The input and its background subtraction (MOG2) change only at key frames: that is all that
+    the frame camera alone sees. The flow is the result's motion across its gap.
+    """
+    keys = recording.key_frames
+    size, flow_size = within(keys.size, _PANEL_PIXELS), within(keys.size, _FLOW_PIXELS)
+    recent_us, start_us = max(round(keys.interval_us / 4), 1), int(keys.times_us[0])
+    subtractor = cv2.createBackgroundSubtractorMOG2(detectShadows=False)
+
+    def watch(key: Frame) -> tuple[np.ndarray, np.ndarray]:
+        image = resize(to_8bit(key.image), size)
+        return image, subtractor.apply(image)
+
+    later = gaps(recording)
+    gap = next(later)
+    events = gap.events.during(gap.span)
+    shown, foreground = watch(gap.first)
+    foreground[:] = 0  # With no background learnt yet, MOG2 marks everything.
+    shown_us = start_us
+    for frame in frames:
+        while shown_us < gap.last.time_us <= frame.time_us:
+            (shown, foreground), shown_us = watch(gap.last), gap.last.time_us
+            if following := next(later, None):
+                parts = (each.events.during(each.span) for each in (gap, following))
+                gap, events = following, Events.concatenate(parts)
+        recent = events.during(Span(frame.time_us - recent_us, frame.time_us))
+        now, first, last = (luminance(f.image, flow_size) for f in (frame, gap.first, gap.last))
+        flow = dis_flow(now, last) - dis_flow(now, first)
+        images = {
+            "Input": shown,
+            f"Events of the last {recent_us / 1e3:.3g} ms": event_frame(recent, gap.grid),
+            "Result": frame.image,
+            "Background subtraction of the input": foreground,
+            "Time surface": time_surface(events, gap.grid, frame.time_us, recent_us),
+            "Flow of the result": flow_picture(flow, half_px=max(flow_size) / 100),
+        }
+        caption = f"{(frame.time_us - start_us) / 1e6:.6f} s"
+        yield Frame(frame.time_us, side_by_side(images, caption, columns=3))

@@ -1,0 +1,139 @@
+"""One recording at one skip: every method rebuilds the withheld frames, and each is scored."""
+
+import math
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain, pairwise, repeat
+from pathlib import Path
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from evslomo.core import FrameStream, Recording
+from evslomo.models import Model
+from evslomo.pipeline import SlowMotion
+from evslomo.pipeline.threads import ahead
+from evslomo.rig import Rig, aligned
+from evslomo.scoring.contenders import Contender, Timed
+from evslomo.scoring.folders import match_folder, read_like
+from evslomo.scoring.protocols import Protocol
+from evslomo.scoring.results import PER_FRAME, Method, Result
+from evslomo.scoring.truth import Measures, Truth, halved, to_8bit
+from evslomo.scoring.withhold import split, withhold
+from evslomo.signal.images import resize
+
+_SCORERS = 2
+
+
+class Moment(NamedTuple):
+    """A withheld frame and, by method, what was made of it. Images have 8 bits."""
+
+    frame: int
+    truth: np.ndarray
+    images: dict[Method, np.ndarray]
+    measures: dict[Method, Measures]
+
+
+class Run:
+    """Iterate it once for the moments as they are scored, then take its `results`.
+
+    The methods advance together, so each true frame is read once and no frame is kept. Alignment,
+    calibration and models are given a recording that has only the key frames.
+    """
+
+    def __init__(
+        self,
+        recording: Recording,
+        skip: int,
+        protocol: Protocol,
+        contenders: list[Contender],
+        folders: Mapping[Method, Path],
+        rig: str | Path | Rig = "auto",
+    ) -> None:
+        self.recording, self.skip = recording, skip
+        self._protocol, self._contenders, self._rig = protocol, contenders, rig
+        self.aligned_events = recording.events
+        self._models = [Timed(contender.model) for contender in contenders]
+
+        # For each first key frame, the frames to score as (gaps, skip).
+        self._passes = {0: split(recording, skip)[1]}
+        if protocol.sliding:
+            spare = len(recording.key_frames) - protocol.frames_needed(skip)
+            firsts = range(min(skip, spare) + 1)
+            self._passes = {first: split(recording, skip, first)[1][1:-1] for first in firsts}
+        frames = np.concatenate([withheld.ravel() for withheld in self._passes.values()])
+        self._order = np.argsort(frames, kind="stable")
+        self._frames = frames[self._order]
+        self._paths = {
+            method: match_folder(folder, recording.key_frames, self._frames)
+            for method, folder in folders.items()
+        }
+        methods = [*(contender.method for contender in contenders), *folders]
+        self._rows = {method: np.zeros(len(frames), PER_FRAME) for method in methods}
+
+    def __len__(self) -> int:
+        return len(self._frames)
+
+    def __iter__(self) -> Iterator[Moment]:
+        times_us = self.recording.key_frames.times_us
+        with ThreadPoolExecutor(_SCORERS) as pool:
+            jobs = chain.from_iterable(self._jobs(pool, *each) for each in self._passes.items())
+            for n, job in enumerate(ahead(jobs, _SCORERS)):
+                moment = job.result()
+                for method, measures in moment.measures.items():
+                    self._rows[method][n] = (moment.frame, times_us[moment.frame], *measures)
+                yield moment
+
+    def _jobs(
+        self, pool: ThreadPoolExecutor, first: int, withheld: np.ndarray
+    ) -> Iterator[Future[Moment]]:
+        seen = aligned(withhold(self.recording, self.skip, first)[0], self._rig)
+        self.aligned_events = seen.events
+        seen = replace(seen, frames=self._sized(seen.key_frames))
+        indices, frames = withheld.ravel(), self._sized(self.recording.key_frames)
+        keys = frames.select([*(withheld[:, 0] - 1), withheld[-1, -1] + 1])
+        key_pairs = pairwise(halved(to_8bit(key.image)) for key in keys)
+        around = chain.from_iterable(repeat(pair, self.skip) for pair in key_pairs)
+        truths = frames.select(indices)
+
+        with ExitStack() as stack:
+            made = {}
+            for contender, model in zip(self._contenders, self._models, strict=True):
+                slow = SlowMotion(
+                    contender.given(seen), truths.times_us, cast(Model, model), "none"
+                )
+                made[contender.method] = stack.enter_context(closing(f.image for f in slow))
+            for index, frame, pair in zip(indices.tolist(), truths, around, strict=True):
+                truth = to_8bit(frame.image)
+                images = {method: to_8bit(next(stream)) for method, stream in made.items()}
+                for method, paths in self._paths.items():
+                    path = paths[np.searchsorted(self._frames, index)]
+                    images[method] = read_like(path, truth, self.recording.key_frames.size)
+                yield pool.submit(self._score, index, truth, pair, images)
+
+    def _sized(self, frames: FrameStream) -> FrameStream:
+        size = self._protocol.size or frames.size
+        return replace(
+            frames, size=size, read=lambda at: (resize(i, size) for i in frames.read(at))
+        )
+
+    def _score(
+        self,
+        index: int,
+        image: np.ndarray,
+        keys: tuple[np.ndarray, np.ndarray],
+        images: dict[Method, np.ndarray],
+    ) -> Moment:
+        truth = Truth(image, keys, self._protocol.window)
+        return Moment(index, image, images, {m: truth.measure(made) for m, made in images.items()})
+
+    def results(self) -> list[Result]:
+        places = (np.arange(len(self)) % self.skip + 1)[self._order]
+        seconds = chain((model.seconds for model in self._models), repeat(math.nan))
+        has_events = self.recording.events is not None
+        return [
+            Result(self.recording.name, self.skip, method, rows[self._order], places, s, has_events)
+            for (method, rows), s in zip(self._rows.items(), seconds, strict=False)
+        ]
