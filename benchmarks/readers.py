@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,6 +42,18 @@ def write_converted(path, events):
     path.with_suffix(".h5").replace(path)
 
 
+def write_aedat4(path, events):
+    """As many events over the same time, from DV's own generator and writer."""
+    import dv_processing as dv
+
+    size = (event_files.WIDTH, event_files.HEIGHT)
+    config = dv.io.MonoCameraWriter.EventOnlyConfig("DAVIS346", size)
+    length = timedelta(microseconds=int(events.t[-1]))
+    store = dv.data.generate.uniformEventsWithinTimeRange(1, length, size, len(events), 0)
+    dv.io.MonoCameraWriter(str(path.with_suffix(".aedat4")), config).writeEvents(store)
+    path.with_suffix(".aedat4").replace(path)
+
+
 WRITERS = {
     name: event_files.WRITERS[name] for name in ("evt3", "evt2", "evt21", "dat", "aedat2", "npz")
 } | {
@@ -49,6 +62,8 @@ WRITERS = {
     "converted": write_converted,
     "text": write_text,
 }
+if find_spec("dv_processing"):
+    WRITERS["aedat4"] = write_aedat4
 
 
 def cpu_seconds(job):

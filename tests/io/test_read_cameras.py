@@ -176,6 +176,7 @@ def write_aedat4(path, images, compression="LZ4"):
     dv = pytest.importorskip("dv_processing")
     kind = getattr(dv.CompressionType, compression)
     config = dv.io.MonoCameraWriter.DAVISConfig("DAVIS346", (WIDTH, HEIGHT), kind)
+    config.addPoseStream()
     writer = dv.io.MonoCameraWriter(str(path), config)
     writer.setPackagingCount(1)
     for n, image in enumerate(images):

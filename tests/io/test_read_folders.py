@@ -354,6 +354,23 @@ def test_converted_files_read_with_plain_libraries(tmp_path, cli):
         evslomo.open(tmp_path / "a.h5")
 
 
+def test_convert_cuts_events_with_start_and_end(tmp_path, cli):
+    evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / "scene")
+    cli("convert", tmp_path / "scene", "--start", 0.04, "--end", 0.08, "-o", tmp_path / "part")
+    assert rows(evslomo.open(tmp_path / "part")) == rows(EVENTS.during((1_040_000, 1_080_001)))
+    alone = evslomo.open(tmp_path / "scene/events.npz", start=0.1)
+    assert rows(alone) == rows(EVENTS[EVENTS.t >= EVENTS.t[0] + 100_000])
+
+
+def test_a_changed_byte_in_an_archive_is_noticed(tmp_path):
+    np.savez(tmp_path / "events.npz", **vars(some_events(9000)))
+    data = bytearray((tmp_path / "events.npz").read_bytes())
+    data[9000] ^= 1
+    (tmp_path / "events.npz").write_bytes(data)
+    with pytest.raises(InputError, match=r"x\.npy fails its checksum"):
+        evslomo.open(tmp_path / "events.npz")
+
+
 def test_convert_never_replaces_its_input(tmp_path, cli):
     evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / "scene")
     run = cli("convert", tmp_path / "scene", "--end", 0.05, "-o", tmp_path / "scene", "--overwrite")

@@ -77,13 +77,20 @@ def test_an_unclear_order_names_the_choices(saved):
         evslomo.open(path, columns="x,y,t")
 
 
-@pytest.mark.parametrize("bad", ["30,1,1", "30,1,,1", "30,1,1,7", "30,1,1x,1", "30,nan,1,1"])
+@pytest.mark.parametrize(
+    "bad", ["30,1,1", "30,1,,1", "30,1,1,7", "30,1,1x,1", "30,nan,1,1", "#N/A,1,1,1"]
+)
 @pytest.mark.parametrize("place", [1, 3])
 def test_a_bad_line_is_named(saved, bad, place):
     lines = ["t,x,y,p", "10,5,5,1", "20,4,4,0", "40,5,5,1", "50,4,4,0"]
     lines.insert(place, bad)
     with pytest.raises(InputError, match=f"Line {place + 1} of .*saved.txt .*'{bad}'"):
         evslomo.open(saved("\n".join(lines)))
+
+
+def test_thousands_separators_are_not_taken_for_decimals(saved):
+    with pytest.raises(InputError, match="thousands"):
+        evslomo.open(saved('t,x,y,p\n"3,811",9,1,0\n"3,820",7,2,1\n'))
 
 
 def test_a_line_cut_inside_its_time_is_left_out(saved):
@@ -131,6 +138,7 @@ def test_unix_times_in_a_list_are_exact(saved):
         ("0.5\n1.0\n1.5\n", "time_s or time_ms"),
         ("0\n100\noops\n300\n", "Line 3 .*oops"),
         ("0 10\n100 110\n", "2 columns"),
+        ("frame,time\n0,n/a\n1,100\n2,200\n", "Line 2 .*n/a"),
         ("time\n", "no times"),
         ("1e99\n", "too large"),
     ],

@@ -1,33 +1,48 @@
 """Rewriting a recording in a plain, seekable form."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from evslomo.core import InputError, Recording
-from evslomo.io.scene import write_scene
+from evslomo.core import InputError, Recording, Span, Triggers, warn
+from evslomo.io.excerpt import events_during
+from evslomo.io.hdf5 import write_hdf5
+from evslomo.io.scene import SCENE_FILES, write_scene
+from evslomo.io.staging import check_output
+from evslomo.rig import aligned
+
+_OTHER_FORMATS = {".aedat4", ".bag", ".csv", ".dat", ".mp4", ".npy", ".npz", ".raw", ".txt"}
 
 
 def convert(
     recording: Recording,
     output: str | Path,
     *,
+    rig: str | Path = "none",
+    trim: bool = False,
     overwrite: bool = False,
     inputs: Iterable[str | Path | None] = (),
 ) -> None:
-    """Write frames, exposures, events and triggers as they are, on their own clocks.
+    """Write frames, exposures, events and triggers, by default just as they are.
 
-    An `output` that ends in .h5 or .hdf5 is an HDF5 file; any other is a scene folder. `inputs`
-    are the files that the recording is read from, which not even `overwrite` replaces.
+    An `output` that ends in .h5 or .hdf5 is an HDF5 file; any other is a scene folder. With a `rig`
+    file or "auto", events are aligned to the frames first. `trim` leaves out the events before and
+    after the frames. `inputs` are files being read, which not even `overwrite` replaces.
     """
     suffix = Path(output).suffix.lower()
-    if suffix in (".h5", ".hdf5"):
-        from evslomo.io.hdf5 import write_hdf5
-
-        write_hdf5(recording, output, overwrite, inputs)
-    elif suffix in (".npz", ".npy", ".csv", ".txt", ".raw", ".dat", ".aedat4", ".bag", ".mp4"):
+    if suffix in _OTHER_FORMATS:
         raise InputError(
             f"{output} names a {suffix} file, which convert does not write.",
             "Name a .h5 file, or a folder, which will hold images/ and events.npz.",
         )
-    else:
-        write_scene(recording, output, overwrite, inputs)
+    hdf5, inputs = suffix in (".h5", ".hdf5"), list(inputs)
+    check_output(output, overwrite, holds=None if hdf5 else SCENE_FILES, inputs=inputs)
+    source, recording = recording, aligned(recording, rig)
+    if recording.events is not source.events and source.triggers:
+        warn(f"The triggers of {source.name} were left out, as its events moved to another clock.")
+        recording = replace(recording, triggers=Triggers())
+    if trim and (frames := recording.frames):
+        start_us = frames.times_us[0] - frames.exposures_us[0] // 2
+        end_us = frames.times_us[-1] + frames.exposures_us[-1] // 2
+        recording = events_during(recording, Span(int(start_us), int(end_us) + 1))
+    (write_hdf5 if hdf5 else write_scene)(recording, output, overwrite, inputs)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.core import FrameStream, InputError, Recording, Size, warn
+from evslomo.core import ALL_TIME, FrameStream, InputError, Recording, Size, Span, warn
 from evslomo.io import formats
+from evslomo.io.excerpt import events_during
 from evslomo.io.hints import Hints, parse_size
 from evslomo.io.text import check_times, read_times
 from evslomo.io.units import MICROSECONDS, named_unit
@@ -29,12 +30,13 @@ def open(
 
     `events` and `timestamps` name files that replace the source's own events and frame times.
     `start` and `end` select frames, in seconds from the first; the events stay whole and unread.
+    Without frames they select events, in seconds from the first event.
 
     The rest is for files that do not say: the unit ("s", "ms", "us" or "ns") of event times and
     of frame times, the `columns` of a table such as "x,y,p,t", the event camera's (width, height),
     and part of the name of the `camera` to read where a file has several.
     """
-    path = Path(source)
+    path = Path(source).absolute()  # Streams are read later, perhaps from another directory.
     hints = Hints(
         timestamps=Path(timestamps) if timestamps else None,
         time_unit=_unit(time_unit),
@@ -50,27 +52,44 @@ def open(
         check_times(hints.timestamps, times, path, len(frames))
         frames = replace(frames, times_us=times)
     if events is not None:
-        other = formats.read(Path(events), replace(hints, timestamps=None, frames=frames))
+        other = formats.read(
+            Path(events).absolute(), replace(hints, timestamps=None, frames=frames)
+        )
         if other.events is None:
             raise InputError(f"{events} holds no events.", "Pass the event camera's file.")
         recording = replace(recording, events=other.events, triggers=other.triggers)
     if frames is None:
-        if recording.events is None:
-            raise InputError(
-                f"{path} holds neither frames nor events.", "Record or export it again."
-            )
-        if timestamps or start is not None or end is not None:
-            raise InputError(
-                f"{path} holds no frames, which --timestamps, --start and --end refer to.",
-                "Leave them out, or give the frames as the source and this file with --events.",
-            )
-        return recording
+        return _events_alone(recording, path, timestamps, start, end)
     if len(frames) > 1 and not 20 <= frames.interval_us <= 3e6:
         warn(
             f"{path}: the frames are {frames.interval_us / 1e6:g} s apart. If their times are "
             "not in microseconds, pass --timestamps-unit."
         )
     return replace(recording, frames=_between(frames, start, end, path))
+
+
+def _events_alone(
+    recording: Recording, path: Path, timestamps: object, start: float | None, end: float | None
+) -> Recording:
+    if recording.events is None:
+        raise InputError(f"{path} holds neither frames nor events.", "Record or export it again.")
+    if timestamps:
+        raise InputError(
+            f"{path} holds no frames for --timestamps to time.",
+            "Give the frames as the source, and this file with --events.",
+        )
+    if (start is None and end is None) or not (first := next(iter(recording.events), None)):
+        return recording
+    low, high = _bounds(start, end)
+    times_us = np.clip(np.rint([low * 1e6, high * 1e6]), *ALL_TIME).astype(np.int64) + first.t[0]
+    return events_during(recording, Span(*times_us.tolist()))
+
+
+def _bounds(start: float | None, end: float | None) -> tuple[float, float]:
+    low, high = -np.inf if start is None else start, np.inf if end is None else end
+    if not low <= high:
+        raise InputError(f"--start {start} does not come before --end {end}.", "Swap them.")
+    return low, high
 
 
 def _unit(word: str | None) -> str | None:
@@ -93,7 +112,7 @@ def _between(
     if start is None and end is None:
         return frames
     seconds = (frames.times_us - frames.times_us[0]) / 1e6
-    low, high = -np.inf if start is None else start, np.inf if end is None else end
+    low, high = _bounds(start, end)
     kept = np.flatnonzero((seconds >= low - 2e-6) & (seconds <= high + 2e-6))
     if not len(kept):
         raise InputError(

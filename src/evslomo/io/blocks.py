@@ -137,7 +137,9 @@ class Index:
                 try:
                     events = _inside(next(filled), self.size).sorted().during(span)
                 except (Damaged, StopIteration) as error:
-                    raise InputError(f"{self.path} changed while in use.", "Run again.") from error
+                    raise InputError(
+                        f"{self.path} is damaged, or changed while in use.", "Copy it again."
+                    ) from error
                 cuts = [
                     (part, np.searchsorted(part.t, until_us, "right")) for part in (*held, events)
                 ]

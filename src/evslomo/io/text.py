@@ -14,6 +14,7 @@ from evslomo.io.columns import parse_name
 from evslomo.io.units import LATEST_US, MICROSECONDS, list_unit
 
 COMMENT_MARKS = "#%/"
+SPREADSHEET_ERROR = r"#(N/A|DIV/0!|[A-Z]+[!?])"  # A bad cell, though it starts like a comment.
 _NUMBER = re.compile(r"[-+]?(\d+\.?|\d*[.,]\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 
 
@@ -46,7 +47,7 @@ def number(cell: str) -> Decimal | None:
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip()[:1] in COMMENT_MARKS
+    return line.lstrip()[:1] in COMMENT_MARKS and not re.match(SPREADSHEET_ERROR, line)
 
 
 def header_cells(line: str) -> list[str]:
@@ -73,22 +74,30 @@ def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list
     numbered = [n for n in rows if places[n]]
     if not numbered:
         raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
-    # A title such as "Take 2" has a number too, but not where the typical row has.
-    typical = places[numbered[len(numbered) // 2]]
-    first = next(n for n in numbered if places[n] == typical or len(places[n]) == len(rows[n]))
+    # A title such as "Take 2" has a number too, but is not laid out like the typical row.
+    typical = numbered[len(numbered) // 2]
+    first = next(
+        n
+        for n in numbered
+        if len(places[n]) == len(rows[n])
+        or (
+            set(places[n]) <= set(places[typical])
+            and separator(lines[n]) == separator(lines[typical])
+        )
+    )
     rows = {n: row for n, row in rows.items() if n >= first}
     header = next((line for line in reversed(lines[:first]) if line.strip()), "")
     if len(header_cells(header)) == 1 and all(number(lines[n].strip()) is not None for n in rows):
         # Under a single name, a comma is a decimal mark.
         rows, places = {n: [lines[n].strip()] for n in rows}, {n: [0] for n in rows}
     for n in rows:
-        if places[n] != places[first]:
+        if places[n] != places[typical]:
             raise InputError(
-                f"Line {n + 1} of {path} is not like line {first + 1}: {lines[n][:60]!r}.",
+                f"Line {n + 1} of {path} is not like line {typical + 1}: {lines[n][:60]!r}.",
                 "Write one time a line, as a plain number, with a decimal point if any.",
             )
-    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in places[first]}
-    column, header_unit = _time_column(path, numeric, lines[:first], len(rows[first]))
+    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in places[typical]}
+    column, header_unit = _time_column(path, numeric, lines[:first], len(rows[typical]))
     values = numeric[column]
     unit = unit or header_unit or list_unit(path, values.astype(np.float64).clip(-1e30, 1e30))
     scale = Decimal(str(MICROSECONDS[unit]))

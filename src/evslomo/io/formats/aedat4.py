@@ -61,6 +61,14 @@ class _Packets:
                 if len(batch) < len(offsets):
                     raise Damaged(f"the packet at byte {offsets[len(batch)]:,} does not decode")
 
+    def good(self, what: str) -> Iterator[dict[str, Any]]:
+        """All packets, or with a warning those before the first bad one."""
+        try:
+            for batch in self.batches(range(len(self.places))):
+                yield from batch
+        except Damaged as damage:
+            warn(f"{self.path} is damaged: {damage}. Its {what} from there on were left out.")
+
 
 def _decode(excerpt: Path) -> list[dict[str, Any]]:
     """The packets up to the first bad one."""
@@ -90,15 +98,10 @@ def read(path: Path, hints: Hints) -> Recording:
             warn(f"{path} has {len(ids)} streams of frames; reading {streams[ids[0]].name}.")
         return _Packets(path, header, found[np.isin(found[:, 0], ids[:1]), 1:])
 
-    stamps, edges = [], []
-    frames, triggers, events = packets("FRME"), packets("TRIG"), packets("EVTS")
-    try:
-        for batch in frames.batches(range(len(frames.places))):
-            stamps += [_stamp(packet["frame"]) for packet in batch]
-        for batch in triggers.batches(range(len(triggers.places))):
-            edges += [_triggers(packet["triggers"]) for packet in batch]
-    except Damaged as error:
-        damage = error
+    frames, events = packets("FRME"), packets("EVTS")
+    stamps = [_stamp(packet["frame"]) for packet in frames.good("frames")]
+    triggers = packets("TRIG").good("triggers")
+    edges = [_triggers(packet["triggers"]) for packet in triggers]
 
     def images(indices: Sequence[int]) -> Iterator[np.ndarray]:
         return (_image(packet["frame"]) for batch in frames.batches(indices) for packet in batch)
@@ -149,6 +152,9 @@ def _read_header(path: Path) -> tuple[bytes, int, dict[int, _Stream]]:
         streams = {int(node.attrib["name"]): _describe(node) for node in nodes}
     except (struct.error, ElementTree.ParseError, KeyError, ValueError) as error:
         raise InputError(f"{path} has a damaged AEDAT4 header.", "Copy it again.") from error
+    # The package refuses a file with a kind of stream that it does not know, such as poses.
+    for kind in {stream.kind for stream in streams.values()} - {"EVTS", "FRME", "TRIG"}:
+        header = header.replace(f">{kind}<".encode(), b">IMUS<")
     return bytes(header), table_offset, streams
 
 

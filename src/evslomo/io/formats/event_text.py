@@ -26,6 +26,8 @@ from evslomo.io.units import MICROSECONDS, event_unit
 _SAMPLE_BYTES = 2**14
 _LONGEST_LINE = 4096
 _WORDS = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
+# "1,234" between commas and 1.234 between semicolons, as spreadsheets write thousands.
+_GROUPED = r'(^|,)"[1-9]\d{0,2},\d{3}"|(^|;)[1-9]\d{0,2}\.\d{3}(;|\s*$)'
 _SIZE_LINES = (
     r"(?i)width\D{1,3}(?P<width>\d{1,9})\W+height\D{1,3}(?P<height>\d{1,9})",
     r"(?i)height\D{1,3}(?P<height>\d{1,9})\W+width\D{1,3}(?P<width>\d{1,9})",
@@ -107,6 +109,16 @@ def _study(path: Path, hints: Hints) -> _Layout:
         places = filled[column_order(path, table[:, filled], hints.columns)].tolist()
     roles = np.full(max(map(len, rows.values())) if named else width, -1)
     roles[places] = range(4)
+    grouped = all(re.search(_GROUPED, lines[n]) for n in list(rows)[-100:])
+    if (
+        grouped
+        and not (hints.time_unit or unit or hints.frames)
+        and np.any(table[:, places[2]] % 1)
+    ):
+        raise InputError(
+            f"The times in {path} could have decimals or thousands separators.",
+            "Save them without separators, or pass --time-unit s if they are decimal seconds.",
+        )
     unit = hints.time_unit or unit or event_unit(path, table[:, places[2]], hints.frame_times_us)
     offset += sum(map(len, raw[:first]))
     return _Layout(offset, ord(text.separator(lines[min(rows)])), roles, unit, size)
@@ -134,6 +146,8 @@ def _bad_line(path: Path, offset: int, rest: bytes) -> InputError:
 
 def _parse_block(lines: bytes, offset: int, layout: _Layout) -> tuple[Block, int]:
     """The events up to the first bad line, and the bytes used. `lines` ends with a line end."""
+    if b"#" in lines and (bad := re.search(rf"(?m)^{text.SPREADSHEET_ERROR}".encode(), lines)):
+        lines = lines[: bad.start()]
     room = len(lines) // 8 + 1
     xy, t, p = np.empty((2, room), np.float32), np.empty(room, np.int64), np.empty(room, np.int8)
     power = round(math.log10(MICROSECONDS[layout.unit]))

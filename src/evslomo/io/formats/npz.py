@@ -100,11 +100,15 @@ class Column:
         return np.concatenate([np.empty(0, self.dtype), *head, *tail])
 
 
+def _is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK"
+
+
 def list_arrays(path: Path) -> dict[str, Array]:
     """The arrays of a .npz or .npy file, unread. Pickled ones are left out."""
     with _reading(path), path.open("rb") as file:
-        if file.read(2) != b"PK":
-            file.seek(0)
+        if not _is_archive(path):
             arrays = {"events": _header(path, file, path.stat().st_size)}
         else:
             archive, arrays = zipfile.ZipFile(file), {}
@@ -177,9 +181,18 @@ def rows(columns: Sequence[Column], start: int) -> Iterator[tuple[np.ndarray, ..
     return zip(*(column.parts(start) for column in columns), strict=True)
 
 
+def _check_sums(path: Path) -> None:
+    """Arrays that are read in place bypass the archive's own check."""
+    with _reading(path), zipfile.ZipFile(path) as archive:
+        if name := archive.testzip():
+            raise zipfile.BadZipFile(f"{name} fails its checksum")
+
+
 def read(path: Path, hints: Hints) -> Recording:
     arrays = list_arrays(path)
     columns, unit = event_columns(path, arrays, hints.columns)
+    if not columns[0].array.member and _is_archive(path):
+        _check_sums(path)
 
     def number(name: str) -> int:
         with _reading(path):
