@@ -76,7 +76,7 @@ def _pulse_plots(results: list[Result]) -> list[Plot]:
     fractions = np.linspace(0, 1, results[0].skip + 2)
     return [
         plot(
-            f"{title} against the real frames (dB)",
+            f"{title} pulse (dB)",
             "from one key frame to the next",
             fractions,
             {result.method.name: [0, *result.by_place(measure), 0] for result in results},

@@ -6,12 +6,14 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import cv2
 import jinja2
 import numpy as np
 
 from evslomo.core import Recording, Size, Span
 from evslomo.io.staging import staged
 from evslomo.report.gallery import Gallery
+from evslomo.report.panels import as_rgb8
 from evslomo.report.pictures import count_picture, event_frame
 from evslomo.report.plots import Plot, plot
 from evslomo.scoring.truth import to_8bit
@@ -95,6 +97,13 @@ def _moments(
         if stream and events is not None:
             size = stream.size if image is None else Size.of(image)
             note = f"{len(events):,} in {half_us / 500:g} ms"
-            for name, draw in (("event counts", count_picture), ("events", event_frame)):
-                layers[name] = (resize(draw(events, stream.size), size), note)
+            polarities = resize(event_frame(events, stream.size), size)
+            layers["event counts"] = (resize(count_picture(events, stream.size), size), note)
+            layers["events"] = (polarities, note)
+            if image is not None:
+                pale = as_rgb8(image) // 2 + 128
+                layers["events on the frame"] = (
+                    cv2.multiply(pale, polarities, scale=1 / 255),
+                    note,
+                )
         yield number, time_us, len(events or ()), layers

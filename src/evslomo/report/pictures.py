@@ -9,13 +9,16 @@ from evslomo.signal.voxels import voxel_grid
 
 FULL_ERROR = 48
 """The error, in 8-bit levels, at which `error_map` is brightest."""
-_ON, _OFF = np.array([[215, 35, 35], [30, 90, 225]], np.float32)
+_OFF_TO_ON = np.array([[30, 90, 225], [255, 255, 255], [215, 35, 35]])
+_SIGNED = np.dstack([np.interp(range(256), (0, 127, 254), c) for c in _OFF_TO_ON.T]).astype(
+    np.uint8
+)
 
 
 def _signed(values: np.ndarray) -> np.ndarray:
     """-1 is blue, 0 white and +1 red."""
-    values = np.clip(values, -1, 1)[..., None]
-    return np.rint(255 + np.abs(values) * (np.where(values > 0, _ON, _OFF) - 255)).astype(np.uint8)
+    levels = cv2.convertScaleAbs(np.clip(values, -1, 1), alpha=127, beta=127)
+    return cv2.LUT(cv2.merge([levels] * 3), _SIGNED)
 
 
 def _heat(levels: np.ndarray) -> np.ndarray:

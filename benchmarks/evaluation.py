@@ -1,0 +1,116 @@
+"""What evaluation costs beside the interpolation in it, and its memory as recordings grow.
+
+The scene is a simulated 970x625 colour pan, stored as PNG files. `interpolate` makes the same
+frames with the same models from the key frames; `written` also saves them, as the command does.
+"""
+
+import argparse
+import multiprocessing
+import resource
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import evslomo
+from evslomo.api.evaluate import DEFAULT_MODELS
+from evslomo.core import Events, EventStream, Frame, FrameStream, Recording, Size, Span
+from evslomo.io.output import write_frames
+from evslomo.io.scene import write_scene
+from evslomo.scoring.withhold import withhold
+from evslomo.signal.images import resize
+from evslomo.simulation.sensor import Sensor
+from evslomo.simulation.textures import procedural
+
+STEP_US, PERIOD = 10_000, 16
+
+
+def swaying(size: Size, count: int) -> Recording:
+    """A texture that sways from side to side. One period is kept, so any length costs the same."""
+    rng = np.random.default_rng(0)
+    texture = resize(procedural(rng), size)
+    noise = rng.normal(0, 2, (PERIOD, *texture.shape))
+    shifts = np.rint(size.width / 100 * np.sin(2 * np.pi * np.arange(PERIOD + 1) / PERIOD))
+    clean = [np.roll(texture, int(shift), axis=1) for shift in shifts]
+    images = np.clip(clean[:-1] + noise, 0, 255).astype(np.uint8)
+    steps = list(Sensor().watch(Frame(n * STEP_US, image) for n, image in enumerate(clean)))
+
+    def read_events(span: Span) -> Iterator[Events]:
+        for n in range(
+            max(span.start_us // STEP_US - 1, 0), min(span.end_us // STEP_US + 1, count)
+        ):
+            step = steps[n % PERIOD]
+            yield Events(step.x, step.y, step.t + (n - n % PERIOD) * STEP_US, step.p).during(span)
+
+    frames = FrameStream.from_arrays(
+        [images[n % PERIOD] for n in range(count)], STEP_US * np.arange(count)
+    )
+    return Recording("swaying", frames, EventStream(size, read_events))
+
+
+def cost(job: Callable[[], object]) -> np.ndarray:
+    """Seconds on the clock and of the processor."""
+    start = time.perf_counter(), time.process_time()
+    job()
+    return np.subtract((time.perf_counter(), time.process_time()), start)
+
+
+def interpolate(
+    scene: Path, skip: int, models: Sequence[str], use: Callable[[Iterable[Frame]], object]
+) -> None:
+    keys, withheld = withhold(evslomo.open(scene), skip)
+    for model in models:
+        use(evslomo.interpolate(keys, times=withheld.times_us, model=model))
+
+
+def peak_megabytes(count: int, report: Path) -> float:
+    recording = swaying(Size(160, 120), count)
+    evslomo.evaluate(recording, skips=[7], models=["edi"], report=report, overwrite=True)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scene", type=Path, help="a recording to use instead")
+    parser.add_argument("--models", nargs="+", default=DEFAULT_MODELS)
+    parser.add_argument("--skips", nargs="+", type=int, default=[1, 7])
+    parser.add_argument("--lengths", nargs="*", type=int, default=[100, 5_000])
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        scene, page = options.scene or work / "scene", work / "report.html"
+        if not options.scene:
+            write_scene(swaying(Size(970, 625), PERIOD + 1), scene)
+        evaluate = partial(evslomo.evaluate, scene, models=options.models, overwrite=True)
+        evaluate(skips=options.skips[-1:])  # Compiles the loops.
+        save = partial(write_frames, path=work / "frames", fps=25, overwrite=True)
+        for skip in options.skips:
+            run = partial(interpolate, scene, skip, options.models)
+            costs = {
+                "interpolate": cost(partial(run, partial(deque, maxlen=0))),
+                "written": cost(partial(run, save)),
+                "evaluate": cost(partial(evaluate, skips=[skip])),
+                "with report": cost(partial(evaluate, skips=[skip], report=page)),
+            }
+            for label, (wall_s, cpu_s) in costs.items():
+                wall, cpu = costs[label] / costs["interpolate"]
+                print(
+                    f"skip {skip} {label:<12} {wall_s:5.2f} s ({wall:.2f}x), CPU {cpu_s:5.2f} s ({cpu:.2f}x)"
+                )
+
+        for count in options.lengths:
+            with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
+                megabytes = fresh.submit(peak_megabytes, count, page).result()
+            print(
+                f"{count} frames: peak {megabytes:.0f} MB, report {page.stat().st_size / 1e6:.1f} MB"
+            )
+
+
+if __name__ == "__main__":
+    main()
