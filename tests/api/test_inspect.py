@@ -87,3 +87,11 @@ def test_a_camera_file_gives_its_known_values(data, cli):
     assert (events["count"], events["on"], events["first_us"]) == (78830, 41257, 1589163147368868)
     assert (facts["frames"]["count"], facts["triggers"]["count"]) == (59, 236)
     assert facts["agreement"] > 0.8
+
+
+def test_the_report_never_replaces_a_file_unasked(tmp_path, cli):
+    write_scene(make.record(make.pan()), tmp_path / "scene")
+    command = "inspect", tmp_path / "scene", "--report", tmp_path / "page.html"
+    assert cli(*command).returncode == 0
+    assert "96x64" in (tmp_path / "page.html").read_text("utf-8")
+    assert "--overwrite" in cli(*command).stderr
