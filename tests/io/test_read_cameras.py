@@ -333,6 +333,16 @@ def test_ros2_bag_serialised_by_rosbags(tmp_path, storage, monkeypatch):
         [0, 7],
         [2, 7],
     ]
-    monkeypatch.setitem(sys.modules, "rosbags.rosbag2", None)
-    with pytest.raises(InputError, match="pip install rosbags"):
-        evslomo.open(tmp_path / "bag")
+    if storage == "MCAP":
+        monkeypatch.setitem(sys.modules, "rosbags.rosbag2", None)
+        with pytest.raises(InputError, match="pip install rosbags"):
+            evslomo.open(tmp_path / "bag")
+
+
+def test_a_cut_ros2_bag_gives_its_good_part(data, tmp_path):
+    (whole,) = (data / "formats/ros2_evt3_triggers").glob("*.db3")
+    (tmp_path / "cut.db3").write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
+    with pytest.warns(InputWarning, match="good part"):
+        found = rows(evslomo.open(tmp_path))
+    assert len(found) > 40_000 and found == rows(evslomo.open(whole))[: len(found)]
+    assert [entry.name for entry in tmp_path.iterdir()] == ["cut.db3"]

@@ -63,6 +63,13 @@ def test_unix_nanoseconds_lose_nothing(saved, times_ns, unit):
     ]
 
 
+def test_times_that_look_like_nanoseconds_are_queried(saved):
+    path = saved("t x y p\n" + "".join(f"{n * 7000} 1 2 1\n" for n in range(30)))
+    with pytest.warns(InputWarning, match="--time-unit ns"):
+        evslomo.open(path)
+    assert rows(evslomo.open(path, time_unit="ns"))[-1][2] == 203
+
+
 def test_fractional_coordinates_stay(saved):
     path = saved("x y t p\n1.25 2.5 10 1\n")
     assert rows(evslomo.open(path, event_size=(4, 4))) == [(1.25, 2.5, 10, 1)]
@@ -139,6 +146,7 @@ def test_unix_times_in_a_list_are_exact(saved):
         ("0\n100\noops\n300\n", "Line 3 .*oops"),
         ("0 10\n100 110\n", "2 columns"),
         ("frame,time\n0,n/a\n1,100\n2,200\n", "Line 2 .*n/a"),
+        ("frame,time\n0,\n1,\n2,\n", "frame numbers"),
         ("time\n", "no times"),
         ("1e99\n", "too large"),
     ],

@@ -69,42 +69,52 @@ def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list
         raise InputError(f"{path} is not a file.", "Give a text file with one time a line.")
     check_declared(path.stat().st_size, MAX_PIECE_BYTES, "bytes", path)
     lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
-    places = {n: [c for c, cell in enumerate(rows[n]) if number(cell) is not None] for n in rows}
-    numbered = [n for n in rows if places[n]]
-    if not numbered:
-        raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
-    # A title such as "Take 2" has a number too, but is not laid out like the typical row.
-    typical = numbered[len(numbered) // 2]
-    first = next(
-        n
-        for n in numbered
-        if len(places[n]) == len(rows[n])
-        or (
-            set(places[n]) <= set(places[typical])
-            and separator(lines[n]) == separator(lines[typical])
-        )
-    )
-    rows = {n: row for n, row in rows.items() if n >= first}
-    header = next((line for line in reversed(lines[:first]) if line.strip()), "")
-    if len(header_cells(header)) == 1 and all(number(lines[n].strip()) is not None for n in rows):
-        # Under a single name, a comma is a decimal mark.
-        rows, places = {n: [lines[n].strip()] for n in rows}, {n: [0] for n in rows}
-    for n in rows:
-        if places[n] != places[typical]:
-            raise InputError(
-                f"Line {n + 1} of {path} is not like line {typical + 1}: {lines[n][:60]!r}.",
-                "Write one time a line, as a plain number, with a decimal point if any.",
-            )
-    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in places[typical]}
-    column, header_unit = _time_column(path, numeric, lines[:first], len(rows[typical]))
+    rows = _data_rows(path, lines)
+    first, row = next(iter(rows.items()))
+    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in _places(row)}
+    column, header_unit = _time_column(path, numeric, lines[:first], len(row))
     values = numeric[column]
+    if first and not (unit or header_unit) and np.array_equal(values, range(max(len(values), 3))):
+        raise InputError(f"{path} holds frame numbers but no times.", "Add a column of times.")
     unit = unit or header_unit or list_unit(path, values.astype(np.float64).clip(-1e30, 1e30))
     scale = Decimal(str(MICROSECONDS[unit]))
     times = [round(value * scale) for value in values]
     if max(map(abs, times)) > LATEST_US:
         raise InputError(f"{path} holds a time too large to be in {unit}.", "Check its unit.")
     return np.array(times, np.int64), list(rows.values())
+
+
+def _places(row: list[str]) -> list[int]:
+    return [c for c, cell in enumerate(row) if number(cell) is not None]
+
+
+def _data_rows(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
+    """The rows below any title and header, by line. All have numbers in the same places."""
+    rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
+    numbered = [n for n, row in rows.items() if _places(row)]
+    if not numbered:
+        raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
+    typical = numbered[len(numbered) // 2]
+
+    def is_data(n: int) -> bool:
+        """A title such as "Take 2" has a number too, but is not laid out like the typical row."""
+        places = set(_places(rows[n]))
+        alike = separator(lines[n]) == separator(lines[typical])
+        return len(places) == len(rows[n]) or (alike and places <= set(_places(rows[typical])))
+
+    first = next(filter(is_data, numbered))
+    rows = {n: row for n, row in rows.items() if n >= first}
+    header = next((line for line in reversed(lines[:first]) if line.strip()), "")
+    if len(header_cells(header)) == 1 and all(number(lines[n].strip()) is not None for n in rows):
+        return {n: [lines[n].strip()] for n in rows}  # Under a single name, commas are decimal.
+    places = _places(rows[typical])
+    for n, row in rows.items():
+        if _places(row) != places:
+            raise InputError(
+                f"Line {n + 1} of {path} is not like line {typical + 1}: {lines[n][:60]!r}.",
+                "Write one time a line, as a plain number, with a decimal point if any.",
+            )
+    return rows
 
 
 def _time_column(

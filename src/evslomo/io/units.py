@@ -52,16 +52,15 @@ def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> 
     usual = readings[0]
     ranges = {unit: (first * MICROSECONDS[unit], last * MICROSECONDS[unit]) for unit in readings}
     ranges = {u: (a, b) for u, (a, b) in ranges.items() if b < LATEST_US and b - a < _LONGEST_US}
-    fitting = (
-        _fitting(ranges, usual, frames_us) if frames_us is not None and len(frames_us) > 1 else []
-    )
-    fitting = fitting or list(ranges)[:1]
+    fitting, shown = [], ""
+    if frames_us is not None and len(frames_us) > 1:
+        fitting = _fitting(ranges, usual, frames_us)
+        shown = f", and the frames from {frames_us[0]} to {frames_us[-1]} µs"
+    if not fitting:
+        fitting = list(ranges)[:1]
+        if fitting == [usual] == ["us"] and len(sample) > 20 and not np.any(sample % 1000):
+            warn(f"{path}: all times end in 000. If they are nanoseconds, pass --time-unit ns.")
     if len(fitting) != 1:
-        shown = (
-            f", and the frames from {frames_us[0]} to {frames_us[-1]} µs"
-            if frames_us is not None
-            else ""
-        )
         raise InputError(
             f"The event times in {path} run from {sample.min()} to {sample.max()}{shown}, "
             "which does not settle their unit.",

@@ -108,8 +108,8 @@ def read(path: Path, hints: Hints) -> Recording:
 
     def decode(start: int) -> Blocks:
         for batch in events.batches(range(start, len(events.places))):
-            rows = np.concatenate([packet["events"] for packet in batch])
-            yield Block(start, as_events([rows[name] for name in "xytp"], "us"))
+            columns = [np.concatenate([p["events"][name] for p in batch]) for name in "xytp"]
+            yield Block(start, as_events(columns, "us"))
             start += len(batch)
         if damage:
             raise damage

@@ -75,53 +75,62 @@ def read(path: Path, hints: Hints) -> Recording:
 
 
 def _study(path: Path, hints: Hints) -> _Layout:
-    with path.open("rb") as file:
-        head = file.read(_SAMPLE_BYTES)
-        file.seek(max(path.stat().st_size - _SAMPLE_BYTES, len(head)))
-        tail = file.read().splitlines()[1:]
-    offset = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-    raw = head[offset:].splitlines(keepends=True)
-    raw = raw[:-1] if len(head) == _SAMPLE_BYTES else raw
-    lines = [line.decode(errors="replace") for line in (*raw, *tail)]
-    rows = {n: _values(line) for n, line in enumerate(lines)}
-    rows = {n: row for n, row in rows.items() if sum(map(math.isfinite, row)) >= 4}
-    first = min(rows, default=len(raw))
-    above = [line.strip() for line in lines[:first]]
-    named = next(filter(None, (named_columns(text.header_cells(a)) for a in reversed(above))), None)
-    found = (re.search(pattern, "\n".join(above)) for pattern in _SIZE_LINES)
-    size = next((Size(int(m["width"]), int(m["height"])) for m in found if m), None)
-    if first >= len(raw):
-        last = next(filter(None, reversed(above)), "")
-        if not tail and named_columns(text.header_cells(last)):  # A header and no events.
-            return _Layout(len(head), ord(" "), np.arange(4), "us", size)
+    offset, head, tail = _sample(path)
+    lines = [line.decode(errors="replace") for line in (*head, *tail)]
+    rows = {n: row for n, row in enumerate(map(_values, lines)) if _numbers(row) >= 4}
+    first = min(rows, default=len(head))
+    while 0 < first < len(head) and _numbers(_values(lines[first - 1])) == 3:
+        first -= 1  # A faulty first event is no title.
+    offset += sum(map(len, head[:first]))
+    above = [line.strip() for line in lines[:first] if line.strip()]
+    headers = [named_columns(text.header_cells(line)) for line in reversed(above)]
+    stated = (re.search(pattern, "\n".join(above)) for pattern in _SIZE_LINES)
+    size = next((Size(int(m["width"]), int(m["height"])) for m in stated if m), None)
+    if first >= len(head):
+        if any(headers[:1]) and not tail:  # A header and no events.
+            return _Layout(offset, ord(" "), np.arange(4), "us", size)
         raise InputError(
             f"{path} is text, but no table of events.",
             "Give UTF-8 text with one event a line, such as: t x y p.",
         )
-    while first and sum(map(math.isfinite, _values(lines[first - 1]))) == 3:
-        first -= 1  # A faulty first event is no title.
 
     width = Counter(map(len, rows.values())).most_common(1)[0][0]
     table = np.array([row for row in rows.values() if len(row) == width])
-    places, unit = named or ([], None)
+    places, unit = next(filter(None, headers), ([], None))
+    roles = np.full(max(map(len, rows.values())) if places else width, -1)
     if hints.columns or not places or max(places) >= width:
         filled = np.flatnonzero(np.isfinite(table).any(axis=0) | bool(hints.columns))
         places = filled[column_order(path, table[:, filled], hints.columns)].tolist()
-    roles = np.full(max(map(len, rows.values())) if named else width, -1)
     roles[places] = range(4)
-    grouped = all(re.search(_GROUPED, lines[n]) for n in list(rows)[-100:])
-    if (
-        grouped
-        and not (hints.time_unit or unit or hints.frames)
-        and np.any(table[:, places[2]] % 1)
-    ):
+    unit = (
+        hints.time_unit or unit or _unit(path, table[:, places[2]], [lines[n] for n in rows], hints)
+    )
+    return _Layout(offset, ord(text.separator(lines[min(rows)])), roles, unit, size)
+
+
+def _sample(path: Path) -> tuple[int, list[bytes], list[bytes]]:
+    """The offset of the first line, and some whole lines from the start and from the end."""
+    with path.open("rb") as file:
+        start = file.read(_SAMPLE_BYTES)
+        file.seek(max(path.stat().st_size - _SAMPLE_BYTES, len(start)))
+        tail = file.read().splitlines()[1:]
+    offset = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+    head = start[offset:].splitlines(keepends=True)
+    return offset, head[:-1] if len(start) == _SAMPLE_BYTES else head, tail
+
+
+def _unit(path: Path, times: np.ndarray, lines: list[str], hints: Hints) -> str:
+    grouped = all(re.search(_GROUPED, line) for line in lines[-100:]) and np.any(times % 1)
+    if grouped and not hints.frames:
         raise InputError(
             f"The times in {path} could have decimals or thousands separators.",
             "Save them without separators, or pass --time-unit s if they are decimal seconds.",
         )
-    unit = hints.time_unit or unit or event_unit(path, table[:, places[2]], hints.frame_times_us)
-    offset += sum(map(len, raw[:first]))
-    return _Layout(offset, ord(text.separator(lines[min(rows)])), roles, unit, size)
+    return event_unit(path, times, hints.frame_times_us)
+
+
+def _numbers(row: list[float]) -> int:
+    return sum(map(math.isfinite, row))
 
 
 def _values(line: str) -> list[float]:

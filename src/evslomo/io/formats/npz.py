@@ -194,27 +194,20 @@ def read(path: Path, hints: Hints) -> Recording:
     if not columns[0].array.member and _is_archive(path):
         _check_sums(path)
 
-    def number(name: str) -> int:
-        with _reading(path):
-            return int(arrays[name].whole().item()) if name in arrays else 0
+    def load(name: str) -> np.ndarray | None:
+        return arrays[name].whole() if name in arrays else None
 
-    if ours := number(VERSION_KEY):
-        check_version(path, ours)
-    unit = (
-        hints.time_unit
-        or unit
-        or ("us" if ours else event_unit(path, columns[2].ends(), hints.frame_times_us))
-    )
-    width, height = number("width"), number("height")
+    if (version := load(VERSION_KEY)) is not None:
+        check_version(path, version)
+    size = None
+    if "width" in arrays and "height" in arrays:
+        with _reading(path):
+            size = Size(*(int(arrays[name].whole().item()) for name in Size._fields))
+    unit = hints.time_unit or unit or event_unit(path, columns[2].ends(), hints.frame_times_us)
 
     def decode(start: int) -> Blocks:
         for n, part in enumerate(rows(columns, start)):
             yield Block(start + n * BLOCK_EVENTS, as_events(part, unit))
 
-    size = Size(width, height) if width or height else None
-    recording = index_events(path, decode, 0, size, hints, not columns[0].array.member)
-    return (
-        with_extras(recording, path, lambda name: arrays[name].whole() if name in arrays else None)
-        if ours
-        else recording
-    )
+    recording = index_events(path, decode, 0, size, hints, seekable=not columns[0].array.member)
+    return recording if version is None else with_extras(recording, path, load)

@@ -16,34 +16,21 @@ from evslomo.io.columns import as_events
 from evslomo.io.formats import evt, ros_messages
 from evslomo.io.formats.binary import PIECE_BYTES
 from evslomo.io.formats.ros1_bag import MAGIC, Ros1Bag
-from evslomo.io.formats.ros2_bag import Ros2Bag
+from evslomo.io.formats.ros2_bag import Ros2Bag, SqliteBag
 from evslomo.io.formats.ros_messages import EVENT_ARRAYS, EVENT_PACKETS, IMAGES, Fields, Message
 from evslomo.io.hints import Hints
 from evslomo.io.images import describe
 from evslomo.io.stamps import Stamp, stamped_frames
 
-Bag = Ros1Bag | Ros2Bag
+Bag = Ros1Bag | Ros2Bag | SqliteBag
 Part = TypeVar("Part")
 _MONO_EVENT = np.dtype([("ns", "<u4"), ("x", "<u2"), ("y_and_p", "<u2")])
 
 
 def read(path: Path, hints: Hints) -> Recording:
-    bag: Bag = Ros2Bag(path)
-    if path.is_file():
-        with path.open("rb") as file:
-            bag = Ros1Bag(path) if file.read(len(MAGIC)) == MAGIC else bag
+    bag = _container(path)
     firsts, pictures, damage = _list_topics(bag)
-    cameras = sorted(name for name, m in firsts.items() if m.kind in EVENT_ARRAYS | EVENT_PACKETS)
-    # --camera may name the frames' topic instead of the events'.
-    of_frames = [name for name in pictures if hints.camera and hints.camera in name]
-    only_frames = of_frames and not any(str(hints.camera) in name for name in cameras)
-    topic = (replace(hints, camera=None) if only_frames else hints).choose_camera(cameras, path)
-    nearest = sorted(
-        of_frames or pictures,
-        key=lambda n: (-len(set(n.split("/")) & set((topic or "").split("/"))), n),
-    )
-    if len(nearest) > 1:
-        warn(f"{path}: frames are from {nearest[0]}; --camera can choose {', '.join(nearest[1:])}.")
+    topic, nearest = _choose(path, firsts, list(pictures), hints)
     cursors, stamps = zip(*pictures[nearest[0]], strict=True) if nearest else ((), ())
 
     recording = Recording(path.name)
@@ -68,10 +55,39 @@ def read(path: Path, hints: Hints) -> Recording:
         for before, n in pairwise([-2, *indices]):
             message = next(messages, None) if n == before + 1 else None
             if message is None or message.cursor != cursors[n]:
-                message = next(messages := bag.messages(nearest[:1], cursors[n]))
+                message = next(messages := bag.messages(nearest, cursors[n]))
             yield ros_messages.image(message)
 
     return replace(recording, frames=stamped_frames(path, stamps, images))
+
+
+def _choose(
+    path: Path, firsts: dict[str, Message], pictures: list[str], hints: Hints
+) -> tuple[str | None, list[str]]:
+    """The topic of events, and the topic of images, if any, whose name is most like it."""
+    cameras = sorted(name for name, m in firsts.items() if m.kind in EVENT_ARRAYS | EVENT_PACKETS)
+    named = [name for name in pictures if hints.camera and hints.camera in name]
+    if named and not any(str(hints.camera) in name for name in cameras):
+        hints = replace(hints, camera=None)  # It names the frames' topic alone.
+    topic = hints.choose_camera(cameras, path)
+    parts = set((topic or "").split("/"))
+    ranked = sorted(named or pictures, key=lambda name: (-len(parts & set(name.split("/"))), name))
+    if len(ranked) > 1:
+        warn(f"{path}: frames are from {ranked[0]}; --camera can choose {', '.join(ranked[1:])}.")
+    return topic, ranked[:1]
+
+
+def _container(path: Path) -> Bag:
+    if path.is_dir():
+        parts, notes = [*path.glob("*.db3"), *path.glob("*.mcap")], path / "metadata.yaml"
+        if len(parts) != 1 or (notes.is_file() and b"zstd" in notes.read_bytes().lower()):
+            return Ros2Bag(path)
+        path = parts[0]
+    with path.open("rb") as file:
+        start = file.read(len(MAGIC))
+    if start == MAGIC:
+        return Ros1Bag(path)
+    return SqliteBag(path) if start.startswith(b"SQLite") else Ros2Bag(path)
 
 
 def _list_topics(

@@ -1,6 +1,8 @@
-"""The containers of ROS 2 bags, SQLite and MCAP, through the `rosbags` package."""
+"""The containers of ROS 2 bags: SQLite and MCAP."""
 
+import sqlite3
 from collections.abc import Container, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +12,43 @@ from evslomo.io.formats.ros_messages import Message
 
 
 @dataclass(frozen=True)
+class SqliteBag:
+    """One uncompressed .db3 file, read row by row so that a cut one gives its good part.
+
+    A message's cursor is its row.
+    """
+
+    path: Path
+
+    def messages(
+        self, topics: Container[str] | None, cursor: tuple[int, int] | None
+    ) -> Iterator[Message]:
+        # Opened so that nothing is written beside the file, unless a log there must be replayed.
+        mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+        uri = f"{self.path.absolute().as_uri()}?{mode}"
+        try:
+            with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as database:
+                database.execute("PRAGMA writable_schema = ON")  # Accepts a file that ends early.
+                listed = database.execute("SELECT id, name, type FROM topics")
+                wanted = {
+                    n: (name, kind) for n, name, kind in listed if topics is None or name in topics
+                }
+                query = f"""SELECT id, topic_id, CAST(data AS BLOB) FROM messages
+                    WHERE id >= ? AND topic_id IN ({",".join("?" * len(wanted))}) ORDER BY id"""
+                for row, topic, data in database.execute(
+                    query, [cursor[0] if cursor else 0, *wanted]
+                ):
+                    yield _message((row, 0), *wanted[topic], data or b"")
+        except (sqlite3.Error, UnicodeError) as error:
+            raise Damaged(str(error)) from error
+
+
+@dataclass(frozen=True)
 class Ros2Bag:
-    """A message's cursor is its time of arrival and how many of its topic came at that time."""
+    """Any other bag, through the `rosbags` package: MCAP, split or compressed.
+
+    A message's cursor is its time of arrival and how many of its topic came at that time.
+    """
 
     path: Path
 
@@ -30,7 +67,10 @@ class Ros2Bag:
                         count + 1 if time_ns == before_ns else 0,
                     )
                     if cursor is None or here >= cursor:
-                        kind = source.msgtype.replace("/msg/", "/")
-                        yield Message(here, source.topic, kind, bytes(data), cdr=True)
+                        yield _message(here, source.topic, source.msgtype, bytes(data))
         except Exception as error:  # Each storage and compression library has errors of its own.
             raise Damaged(str(error).rstrip(".") or "its storage is cut off") from error
+
+
+def _message(cursor: tuple[int, int], topic: str, kind: str, data: bytes) -> Message:
+    return Message(cursor, str(topic), str(kind).replace("/msg/", "/"), data, cdr=True)
