@@ -4,13 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evslomo.api.align import align as align
+    from evslomo.api.convert import convert as convert
+    from evslomo.api.demo import demo as demo
+    from evslomo.api.evaluate import evaluate as evaluate
+    from evslomo.api.inspect import inspect as inspect
     from evslomo.api.interpolate import interpolate as interpolate
     from evslomo.api.open import open as open
+    from evslomo.api.simulate import simulate as simulate
+    from evslomo.api.train import train as train
     from evslomo.core import Events as Events
     from evslomo.core import Frame as Frame
     from evslomo.core import InputError as InputError
     from evslomo.core import InputWarning as InputWarning
     from evslomo.core import Recording as Recording
+    from evslomo.models import load_model as load_model
+    from evslomo.simulation.sensor import Sensor as Sensor
 
 # Names load on first use, so that `evslomo --help` imports neither NumPy nor torch.
 _HOMES = {
@@ -19,6 +28,8 @@ _HOMES = {
     "InputError": "core",
     "InputWarning": "core",
     "Recording": "core",
+    "Sensor": "simulation.sensor",
+    "load_model": "models",
     "align": "api.align",
     "convert": "api.convert",
     "demo": "api.demo",

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.core import ALL_TIME, FrameStream, InputError, Recording, Size, Span, warn
+from evslomo.core import ALL_TIME, FrameStream, InputError, Recording, Span, warn
 from evslomo.io import formats
 from evslomo.io.excerpt import events_during
-from evslomo.io.hints import Hints, parse_size
+from evslomo.io.hints import Hints, given_size
 from evslomo.io.text import check_times, read_times
 from evslomo.io.units import MICROSECONDS, named_unit
 
@@ -42,7 +42,7 @@ def open(
         time_unit=_unit(time_unit),
         timestamps_unit=_unit(timestamps_unit),
         columns=columns,
-        event_size=_size(event_size),
+        event_size=given_size(event_size),
         camera=camera,
     )
     recording = formats.read(path, replace(hints, wants_events=events is None))
@@ -96,14 +96,6 @@ def _unit(word: str | None) -> str | None:
     if word and not named_unit(word):
         raise InputError(f"{word!r} is not a time unit.", f"Use one of: {', '.join(MICROSECONDS)}.")
     return named_unit(word) if word else None
-
-
-def _size(size: tuple[int, int] | str | None) -> Size | None:
-    if not isinstance(size, str):
-        return Size(*size) if size else None
-    if parsed := parse_size(size):
-        return parsed
-    raise InputError(f"{size!r} is not a size.", "Give width and height, such as 640x480.")
 
 
 def _between(

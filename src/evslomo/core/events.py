@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from evslomo.core.errors import InputError
 from evslomo.core.frames import Size
+from evslomo.core.limits import check_gap_events
 
 
 class Span(NamedTuple):
@@ -122,4 +123,5 @@ class EventStream:
             while (not held or held[-1].t[-1] < span.end_us) and (chunk := next(chunks, None)):
                 if chunk.t[-1] >= span.start_us:
                     held.append(chunk)
+                    check_gap_events(sum(map(len, held)), span.start_us)
             yield Events.concatenate(chunk.during(span) for chunk in held)

@@ -47,3 +47,12 @@ def parse_size(text: str) -> Size | None:
     """The size that text such as 640x480 gives."""
     match = re.fullmatch(r"(\d{1,9})\s*[x, ]\s*(\d{1,9})", text.strip().lower())
     return Size(int(match[1]), int(match[2])) if match else None
+
+
+def given_size(size: tuple[int, int] | str | None) -> Size | None:
+    """A size that the user gave as (width, height) or as text."""
+    if not isinstance(size, str):
+        return Size(*size) if size else None
+    if parsed := parse_size(size):
+        return parsed
+    raise InputError(f"{size!r} is not a size.", "Give width and height, such as 640x480.")

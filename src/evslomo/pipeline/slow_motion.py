@@ -1,5 +1,7 @@
 """The stream of output frames."""
 
+import copy
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -18,6 +20,7 @@ from evslomo.pipeline.threads import ahead, workers
 from evslomo.pipeline.timeline import KEY_US
 from evslomo.rig import Rig, aligned
 
+log = logging.getLogger("evslomo")
 _MOST_WORKERS = 8
 _PIXELS_AT_ONCE = 2**24  # over all workers, which bounds memory on large frames
 _GPU_BATCH_PIXELS = 2**23
@@ -35,11 +38,15 @@ class Summary:
     seconds: float = 0.0
     fallbacks: Counter[str] = field(default_factory=Counter)
 
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(**{name: value + vars(other)[name] for name, value in vars(self).items()})
+
     def __str__(self) -> str:
-        text = f"{self.frames} frames ({self.new_frames} new, in {self.gaps} gaps) in {self.seconds:.1f} s"
         reasons = ", ".join(f"{reason}: {count}" for reason, count in self.fallbacks.most_common())
-        fell = f"{self.fallbacks.total()} of {self.gaps} gaps fell back to frames alone ({reasons})"
-        return f"{text}; {fell if reasons else 'no gap fell back to frames alone'}"
+        return (
+            f"{self.frames} frames ({self.new_frames} new) in {self.seconds:.1f} s; "
+            f"{self.fallbacks.total()} of {self.gaps} gaps fell back to frames alone"
+        ) + (f" ({reasons})" if reasons else "")
 
 
 class SlowMotion:
@@ -61,7 +68,22 @@ class SlowMotion:
 
     @cached_property
     def survey(self) -> Survey:
-        return survey(self.recording)
+        estimates = survey(self.recording)
+        if estimates.hot is not None:
+            log.info(f"Ignoring {estimates.hot.sum()} hot pixels.")
+        if estimates.mosaic:
+            log.info("Events come through a colour mosaic; merging each 2x2 block.")
+        if estimates.flicker_hz:
+            log.info(
+                f"Ignoring events from lamps that flicker at about {estimates.flicker_hz:.0f} Hz."
+            )
+        return estimates
+
+    def part(self, frames: slice) -> "SlowMotion":
+        """Some of the frames, from the same estimates."""
+        part = copy.copy(self)
+        part.times_us, part.survey = self.times_us[frames], self.survey
+        return part
 
     def __len__(self) -> int:
         return len(self.times_us)

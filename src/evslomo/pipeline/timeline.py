@@ -44,7 +44,7 @@ def output_times(
 
 def _steps(frames: FrameStream, factor: float) -> int:
     intervals = np.diff(frames.times_us)
-    # Evenly spaced frames differ by the rounding of their times, which would add up over a long clip.
+    # Even frames differ by the rounding of their times, which would add up over a long clip.
     even = np.ptp(intervals) <= KEY_US
     return round(factor * (len(intervals) if even else int(intervals.sum()) / frames.interval_us))
 
@@ -61,7 +61,7 @@ def _checked(times: np.ndarray, start: int, end: int) -> np.ndarray:
         )
     if times[0] < start - KEY_US or times[-1] > end + KEY_US:
         raise InputError(
-            f"Output times run from {times[0]} to {times[-1]} µs, but the frames from {start} to {end}.",
+            f"Output times span {times[0]} to {times[-1]} µs, but frames {start} to {end} µs.",
             "Give times within the recording, in microseconds on the frames' clock.",
         )
     return times

@@ -29,13 +29,14 @@ def dis_flow(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _pixels(size: Size) -> np.ndarray:
+def pixel_grid(size: Size) -> np.ndarray:
+    """Each pixel's x and y, (H, W, 2); shared, so not to be changed."""
     return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
 
 
 def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`image` sampled where `flow` points, with its border repeated."""
-    points = _pixels(Size.of(flow)) + flow
+    points = pixel_grid(Size.of(flow)) + flow
     return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 

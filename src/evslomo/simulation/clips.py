@@ -10,23 +10,26 @@ from evslomo.core import Clip, Events, Frame, Gap, Size, Span
 from evslomo.signal.images import luminance, resize
 from evslomo.simulation.scenes import pose_matrix, random_path, random_scene
 from evslomo.simulation.sensor import Sensor, log_uniform
+from evslomo.simulation.textures import clouds
 
 GAP_US = 40_000
 _LEAD = 0.25  # the sensor runs this many gaps before the first key frame, to settle
 
+Filter = Callable[[np.ndarray, float], np.ndarray]
+"""An image and its time in gaps, to an image."""
+
 
 @dataclass(frozen=True)
 class Shape:
-    """What a model wants of its clips: pixels a side, true frames, outer key frames, colour."""
+    """What a model wants of its clips. With `context` they have the outer key frames, and with
+    `outer_events` too the events out to them, which take three times as long to simulate.
+    """
 
     side: int = 160
     truths: int = 3
     context: bool = False
     colour: bool = True
-
-    @property
-    def keys(self) -> range:
-        return range(-self.context, 2 + self.context)
+    outer_events: bool = True
 
 
 def layered_clip(photos: Sequence[np.ndarray], shape: Shape, rng: np.random.Generator) -> Clip:
@@ -47,8 +50,8 @@ def layered_clip(photos: Sequence[np.ndarray], shape: Shape, rng: np.random.Gene
 
 
 def footage_clip(images: Sequence[np.ndarray], shape: Shape, rng: np.random.Generator) -> Clip:
-    """Real motion: a moving window on consecutive 8-bit RGB frames, of which some are withheld."""
-    reach = len(shape.keys) - 1 + 2 * _LEAD
+    """Real motion: a moving window on consecutive 8-bit RGB frames, some of them withheld."""
+    reach = 1 + 2 * (shape.context + _LEAD)
     steps = int(np.clip(log_uniform(rng, 2, 14), 2, max(2, (len(images) - 3) / reach)))
     lead = int(np.ceil(steps * (_LEAD + shape.context)))
     origin = lead + rng.integers(max(1, len(images) - 2 * lead - steps))
@@ -84,42 +87,75 @@ def _record(
     rng: np.random.Generator,
 ) -> Clip:
     """Take frames from `expose`, and events from `light`, which is looked at `steps` times a gap."""
-    gain = rng.choice([1, log_uniform(rng, 0.3, 1.8)])
-    gamma = rng.choice([1, 1, rng.uniform(0.7, 2)])
-    noise = log_uniform(rng, 0.2, 3)
-    drift = rng.normal(0, rng.choice([0.001, 0.01, 0.08], p=[0.7, 0.2, 0.1]))
-
-    def toned(image: np.ndarray) -> np.ndarray:
-        return np.float32(255 * gain) * (image / 255) ** np.float32(gamma)
+    size = Size(shape.side, shape.side)
+    lit, camera = _lighting(size, rng), _camera(size, rng)
 
     def frame(time: float) -> Frame:
-        image = toned(expose(time)) * np.float32(np.exp(drift * time))
-        grain = rng.standard_normal(image.shape, np.float32) * np.sqrt(0.3 + image / 128) * noise
-        return Frame(round(time * GAP_US), (image + grain).round().clip(0, 255).astype(np.uint8))
+        return Frame(round(time * GAP_US), camera(lit(expose(time), time), time))
 
-    keys = {n: frame(n) for n in shape.keys}
-    size = Size.of(keys[0].image)
-    scale = rng.choice([1, 0.5, 0.25, rng.uniform(0.4, 0.95)], p=[0.74, 0.1, 0.04, 0.12])
+    scale = rng.choice([1, 2, 0.5, 0.25, rng.uniform(0.4, 0.95)], p=[0.7, 0.07, 0.09, 0.03, 0.11])
     grid = Size(*(round(n * scale) for n in size))
-    sensed = grid if rng.random() < 0.5 else size
+    sensed = grid if scale > 1 or rng.random() < 0.5 else size
     shift = np.eye(2, 3)
-    shift[:, 2] = rng.normal(0, 0.4, 2) * (rng.random() < 0.15)
-    flicker = rng.uniform(0.03, 0.2) * (rng.random() < 0.03), rng.uniform(15, 30)
+    shift[:, 2] = rng.normal(0, 0.4, 2) * (rng.random() < 0.12)
+    flicker, flicker_rate = rng.uniform(0.03, 0.2) * (rng.random() < 0.015), rng.uniform(15, 30)
 
     def seen(time: float) -> Frame:
-        image = toned(light(time)) * np.float32(1 + flicker[0] * np.sin(flicker[1] * time))
+        image = lit(light(time), time) * np.float32(1 + flicker * np.sin(flicker_rate * time))
         if shift[:, 2].any():
             image = cv2.warpAffine(image, shift, size, borderMode=cv2.BORDER_REPLICATE)
         return Frame(round(time * GAP_US), resize(image, sensed))
 
+    start, end = (-1, 2) if shape.context and shape.outer_events else (0, 1)
     lead = int(np.ceil(_LEAD * steps))
-    ticks = range(shape.keys[0] * steps - lead, shape.keys[-1] * steps + (lead + 3) // 4 + 1)
+    ticks = range(start * steps - lead, end * steps + (lead + 3) // 4 + 1)
     chunks = Sensor.random(rng).watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
-    events = Events.concatenate(chunks).during(
-        Span(shape.keys[0] * GAP_US, shape.keys[-1] * GAP_US)
+    events = Events.concatenate(chunks).during(Span(start * GAP_US, end * GAP_US))
+    before, after = (frame(n) if shape.context and rng.random() < 0.9 else None for n in (-1, 2))
+    gap = Gap(frame(0), frame(1), _binned(events, sensed, grid, rng), grid, before, after)
+    gap = replace(
+        gap,
+        events=gap.events.during(Span((before or gap.first).time_us, (after or gap.last).time_us)),
     )
-    gap = Gap(keys[0], keys[1], _binned(events, sensed, grid, rng), grid, keys.get(-1), keys.get(2))
     return Clip(_spoiled(gap, rng), [frame(time) for time in moments])
+
+
+def _lighting(size: Size, rng: np.random.Generator) -> Filter:
+    """Light that both cameras see: dim to saturating, now and then with shadows or a flash."""
+    gain = rng.choice([1, log_uniform(rng, 0.3, 2)])
+    gamma = np.float32(rng.choice([1, 1, rng.uniform(0.7, 2)]))
+    changing, peak, brevity = rng.random() < 0.12, rng.uniform(-0.3, 1.3), log_uniform(rng, 1, 8)
+    pattern = clouds(size, int(log_uniform(rng, 1, 30)), 1, rng) * log_uniform(rng, 0.03, 0.5)
+
+    def lit(image: np.ndarray, time: float) -> np.ndarray:
+        image = np.float32(255 * gain) * (image / 255) ** gamma
+        if not changing:
+            return image
+        change = np.exp(pattern * np.float32(np.exp(-((brevity * (time - peak)) ** 2))))
+        return image * (change if image.ndim == 2 else change[..., None])
+
+    return lit
+
+
+def _camera(size: Size, rng: np.random.Generator) -> Filter:
+    """A frame camera: drifting exposure, shot noise, a fixed pattern of pixels and rows, 8 bits."""
+    noise = log_uniform(rng, 0.25, 4)
+    floor = rng.choice([0.3, 1.5])
+    drift = rng.normal(0, rng.choice([0.001, 0.01, 0.08], p=[0.7, 0.2, 0.1]))
+    fixed = rng.normal(0, rng.uniform(0, 1), size.shape) + rng.normal(
+        0, rng.uniform(0, 1), (size.height, 1)
+    )
+    fixed = np.rot90(fixed, rng.integers(2)) * min(noise, 2) * (rng.random() < 0.3)
+
+    def capture(image: np.ndarray, time: float) -> np.ndarray:
+        image = image * np.float32(np.exp(drift * time))
+        grain = rng.standard_normal(image.shape, np.float32) * np.sqrt(
+            (floor + image / 128) / (floor + 1)
+        )
+        image = image + noise * grain + (fixed if image.ndim == 2 else fixed[..., None])
+        return image.round().clip(0, 255).astype(np.uint8)
+
+    return capture
 
 
 def _binned(events: Events, sensed: Size, grid: Size, rng: np.random.Generator) -> Events:
@@ -137,7 +173,7 @@ def _spoiled(gap: Gap, rng: np.random.Generator) -> Gap:
     """Now and then, events that are missing, partial or useless: a model must do without them."""
     events, count = gap.events, len(gap.events)
     faults = ["none", "absent", "shuffled", "noise", "thinned", "dropout", "partial"]
-    match rng.choice(faults, p=[0.82, 0.04, 0.03, 0.02, 0.03, 0.02, 0.04]):
+    match rng.choice(faults, p=[0.82, 0.06, 0.025, 0.015, 0.025, 0.015, 0.04]):
         case "absent":
             events = events[:0]
         case "shuffled":

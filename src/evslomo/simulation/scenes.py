@@ -12,7 +12,7 @@ import numpy as np
 
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
-from evslomo.signal.flow import follow
+from evslomo.signal.flow import follow, pixel_grid
 from evslomo.simulation.sensor import log_uniform
 from evslomo.simulation.textures import clouds, outline, surface
 
@@ -53,10 +53,10 @@ class Layer:
         now, then = self.path(time), self.path(to)
         forward, back = (pose_matrix(pose, Size(1, 1), 1) for pose in (now, then))
         back = cv2.invertAffineTransform(back)
-        pixels = np.dstack(np.indices(self.bend.shape[:2], np.float32)[::-1])
+        pixels = pixel_grid(Size.of(self.bend))
         texels = cv2.transform(pixels, forward) + np.float32(now[4]) * self.bend
         flow = np.zeros_like(pixels)
-        for _ in range(3 if now[4] or then[4] else 1):
+        for _ in range(2 if now[4] or then[4] else 1):
             flow = (
                 cv2.transform(texels - np.float32(then[4]) * follow(self.bend, flow), back) - pixels
             )
@@ -79,15 +79,16 @@ class Scene:
 
     def flows(self, time: float, to: Sequence[float]) -> np.ndarray:
         """The true flow from `time` to each of the other times: (2 * len(to), H, W)."""
-        result = np.dstack([self.layers[0].flow(time, other) for other in to])
+        result = [self.layers[0].flow(time, other) for other in to]
         for layer in self.layers[1:]:
             probe = np.zeros((2, *self.size.shape, 1), np.float32)
             probe[1] = 1
             for canvas in probe:
                 layer.paint(canvas, time, mirrored=False)
-            covered = probe[1] - probe[0] < 0.5
-            np.copyto(result, np.dstack([layer.flow(time, other) for other in to]), where=covered)
-        return result.transpose(2, 0, 1)
+            covered = (probe[1] - probe[0] < 0.5).astype(np.uint8)
+            for flow, other in zip(result, to, strict=True):
+                cv2.copyTo(layer.flow(time, other), covered, flow)
+        return np.concatenate([flow.transpose(2, 0, 1) for flow in result])
 
 
 @compiled
@@ -101,11 +102,11 @@ def _paint(
 ) -> None:
     """Lay a texture, whose last channel is opacity, over the canvas by bilinear sampling."""
     right, bottom = np.float32(texture.shape[1] - 1.01), np.float32(texture.shape[0] - 1.01)
-    channels = canvas.shape[2]
+    channels, (ux, uy, u0, vx, vy, v0) = canvas.shape[2], matrix.ravel()
     for y in range(canvas.shape[0]):
         for x in range(canvas.shape[1]):
-            u = matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] + amount * bend[y, x, 0]
-            v = matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] + amount * bend[y, x, 1]
+            u = ux * x + uy * y + u0 + amount * bend[y, x, 0]
+            v = vx * x + vy * y + v0 + amount * bend[y, x, 1]
             if not (0 <= u <= right and 0 <= v <= bottom):
                 if not mirrored:
                     continue
@@ -149,7 +150,7 @@ def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.
 def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator) -> Scene:
     """A background, still or moving, behind objects from a few pixels to most of the view."""
     view = max(size)
-    camera_px = log_uniform(rng, 0.7, 32) * (rng.random() < 0.75)
+    camera_px = log_uniform(rng, 0.7, 32) * (rng.random() < 0.68)
     side = TEXELS * (view + 60)
     back = cv2.cvtColor(surface(photos, Size(side, side), rng), cv2.COLOR_RGB2RGBA)
     turn, zoom, bend = camera_px * np.array([0.3 / view, 0.3 / view, 0.2]) * rng.random(3) ** 2
@@ -158,12 +159,12 @@ def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Genera
     layers = [Layer(back, camera, clouds(size, int(rng.integers(2, 6)), 2, rng))]
 
     for _ in range(rng.choice(7, p=[0.1, 0.12, 0.18, 0.2, 0.15, 0.15, 0.1])):
-        across = log_uniform(rng, 6, 40) if rng.random() < 0.35 else view * rng.uniform(0.25, 1)
+        across = log_uniform(rng, 6, 40) if rng.random() < 0.45 else view * rng.uniform(0.25, 1)
         side = int(TEXELS * across)
         colours = surface(photos, Size(side, side), rng)
         if rng.random() < 0.3:
             colours = cv2.convertScaleAbs(colours, alpha=rng.choice([0.3, 3]))
-        speed = log_uniform(rng, 0.7, 40)
+        speed = log_uniform(rng, 1, 50) if rng.random() < 0.97 else log_uniform(rng, 50, 200)
         if camera_px and rng.random() < 0.5:
             speed = camera_px * log_uniform(rng, 0.1, 0.8)
         spin = min(speed / across, 0.6) * rng.random() ** 2 * 1.5

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evslomo.core import Events, Frame, Size, Span
+from evslomo.core import Events, Frame, InputError, Size, Span
 from evslomo.core.compiled import compiled
 from evslomo.signal.images import luminance
 
@@ -35,6 +35,10 @@ class Sensor:
     hot_hz: float = 500.0
     delay_us: int = 0
 
+    def __post_init__(self) -> None:
+        if not (min(self.on, self.off) >= 0.01 and 0 <= self.noise_hz <= 1000 and self.dark > 0):
+            raise InputError("A sensor needs thresholds of 0.01 or more, and noise up to 1000 Hz.")
+
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Sensor":
         """From a clean, prompt sensor to a poor one, for key frames about 40 ms apart."""
@@ -44,7 +48,7 @@ class Sensor:
         return cls(
             on=threshold * balance,
             off=threshold / balance,
-            dark=log_uniform(rng, 2, 60),
+            dark=log_uniform(rng, 2, 120),
             mismatch=log_uniform(rng, 0.03, 0.35 if slow else 0.15),
             lag_us=log_uniform(rng, 30, 1500 if slow else 200),
             dead_us=log_uniform(rng, 20, 2000 if slow else 400),

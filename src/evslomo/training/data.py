@@ -11,48 +11,23 @@ import torch
 from torch.utils.data import Dataset, default_collate
 
 from evslomo.core import Clip, FrameStream, InputError, Recording, Size
-from evslomo.io.images import read_image
 from evslomo.models.base import Batch, Model
-from evslomo.signal.images import as_rgb8, resize
 from evslomo.simulation.affine import affine_clip
 from evslomo.simulation.clips import Shape, footage_clip, layered_clip
+from evslomo.simulation.photos import Photos, shrunk
 from evslomo.simulation.textures import procedural
 from evslomo.training.recipe import Recipe
 from evslomo.training.recorded import recorded_clip
 
-_PHOTO_SIDE = 1200
 _FOOTAGE_SIDE = 400
 _FOOTAGE_FRAMES = 60
 _CLIPS_PER_STRETCH = 64  # decoding is slow, so neighbouring clips share a stretch of footage
 _HELD_OUT = 10  # every tenth photograph, and the last tenth of each video, is for validation
 
 
-def _at_most(image: np.ndarray, scale: float) -> np.ndarray:
-    return resize(as_rgb8(image), Size(*(max(1, round(n * min(scale, 1))) for n in Size.of(image))))
-
-
-@lru_cache(maxsize=256)
-def _photo(path: Path) -> np.ndarray:
-    image = read_image(path)
-    return _at_most(image, _PHOTO_SIDE / max(image.shape))
-
-
 @lru_cache(maxsize=2)
 def _stretch(video: FrameStream, indices: range) -> list[np.ndarray]:
-    return [_at_most(image, _FOOTAGE_SIDE / min(video.size)) for image in video.read(indices)]
-
-
-@dataclass(frozen=True)
-class Photos(Sequence[np.ndarray]):
-    """RGB photographs, read when they are needed."""
-
-    paths: Sequence[Path]
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        return _photo(self.paths[index])
+    return [shrunk(image, _FOOTAGE_SIDE / min(video.size)) for image in video.read(indices)]
 
 
 @dataclass(frozen=True)
@@ -100,7 +75,8 @@ class Clips:
         }
         if not shares:
             raise InputError(
-                f"The recipe mixes {', '.join(self.recipe.mix)}, but the data is {self.material.describe()}.",
+                f"The recipe mixes {', '.join(self.recipe.mix)}, "
+                f"but the data is {self.material.describe()}.",
                 "Give other --data, or change the mix with --set.",
             )
         return {name: share / sum(shares.values()) for name, share in shares.items()}
@@ -122,7 +98,7 @@ class Clips:
         recipe, material = self.recipe, self.material
         seed = [0 if self.validation else recipe.seed, self.validation, lane]
         rng = np.random.default_rng([*seed, 0, number])
-        shape = Shape(recipe.side, recipe.truths, self.context, recipe.colour)
+        shape = Shape(recipe.side, recipe.truths, self.context, recipe.colour, recipe.outer_events)
         match rng.choice(list(self.shares), p=list(self.shares.values())):
             case "layers":
                 return layered_clip(self.photos, shape, rng)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from evslomo.models.precision import fast_bfloat16
 from evslomo.training.recipe import Recipe
 
 _WARM_UP_STEPS = 30
@@ -44,6 +45,7 @@ def _orthogonal(matrix: Tensor) -> Tensor:
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     x = matrix / (matrix.norm() + 1e-12)
+    x = x.bfloat16() if fast_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

@@ -41,6 +41,7 @@ class Recipe:
     side: int = 128
     truths: int = 3
     colour: bool = True
+    outer_events: bool = True
     max_skip: int = 7
     pool: int = 500
     reuse: int = 16

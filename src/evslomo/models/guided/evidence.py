@@ -32,6 +32,7 @@ class Planes(NamedTuple, Generic[Array]):
     pending: Array  # the change since a pixel's latest event, judged by its next
     recent: Array  # the change just before the target
     coming: Array
+    quieting: Array  # what averaging in the outer key frames would add, where all four are alike
 
 
 class Evidence:
@@ -67,6 +68,8 @@ class Evidence:
         change = 4 * np.abs(last - first) + 5 * np.minimum(self.count, 1)
         self.active = (blur(change, 2) - 0.5).clip(0, 1)
 
+        self.quieting = self._quieting()
+
         coarseness = max(np.log2(size.width / gap.grid.width), 0)
         step = (on + off) / 2 * 4**coarseness
         self.scalars = [fit, prior.fit, 8 * lateness(products), coarseness, np.tanh(2 * step)]
@@ -77,12 +80,30 @@ class Evidence:
             resize(plane, self.size), 0, below, 0, right, cv2.BORDER_REPLICATE
         )
 
-    def gains(self, fraction: float) -> tuple[float, float]:
-        """What brings each key frame to the new frame's exposure."""
-        return self.gain**fraction, self.gain ** (fraction - 1)
+    def _quieting(self) -> np.ndarray:
+        first, last = self.keys
+        mean, noise = (first + last) / 2, np.median(blur((last - first) ** 2, 1.5)[::4, ::4]) + 0.1
+        total, weights = np.zeros_like(mean), np.full_like(mean, 2)
+        for frame in filter(None, (self.gap.before, self.gap.after)):
+            difference = self._fit(luminance(frame.image, self.size)) - mean
+            alike = 1 / (1 + np.square(np.square(blur(difference**2, 1.5) / (2 * min(noise, 50)))))
+            total, weights = total + alike * difference, weights + alike
+        return total / weights / 255
+
+    def _gains(self, guide: np.ndarray, fraction: float) -> np.ndarray:
+        """What brings each key frame to the new frame's overall brightness.
+
+        That changes evenly, unless most of the guide is brighter or darker than that: a flash.
+        """
+        gains = self.gain ** np.array([fraction, fraction - 1], np.float32)
+        first, last = (key[::4, ::4] * gain for key, gain in zip(self.keys, gains, strict=True))
+        ratios = (guide[::4, ::4] + 1) / (first + fraction * (last - first) + 1)
+        low, middle, high = np.percentile(ratios, [25, 50, 75])
+        certainty = min(10 * abs(np.clip(1, low, high) - 1), 1)
+        return gains * np.float32(middle**certainty)
 
     def at(self, fraction: float) -> dict[str, np.ndarray]:
-        """The network's inputs for one new frame, as `GuidedNet.forward` describes them."""
+        """The network's inputs for one new frame (see `GuidedNet.forward`), and `gains`."""
         on, off, dark, _ = self.contrast
         events, sums = self.events, np.zeros((5, *self.gap.grid.shape), np.float32)
         _sum(events.x, events.y, events.p, self.times, self.previous, fraction, on, off, sums)
@@ -99,7 +120,7 @@ class Evidence:
 
         linear = np.dstack(linear_flows(self.forward, self.backward, fraction))
         guided = linear
-        gains = self.gains(fraction)
+        gains = self._gains(guide, fraction)
         if len(events):
             small = resize(guide, self.quarter)
             flows = [dis_flow(small, key * k) for key, k in zip(self.quarters, gains, strict=True)]
@@ -120,9 +141,11 @@ class Evidence:
             pending=pending * slope,
             recent=recent * slope,
             coming=coming * slope,
+            quieting=self.quieting,
         )
         return {
             "keys": np.stack([first, last]),
+            "gains": gains.reshape(2, 1, 1),
             "origin": np.zeros((2, 1, 1), np.float32),
             "planes": np.stack(planes, dtype=np.float32),
             "flows": 2 * np.concatenate([guided.transpose(2, 0, 1), linear.transpose(2, 0, 1)]),

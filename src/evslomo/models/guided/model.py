@@ -36,6 +36,8 @@ class Guided(Model):
         passes: tuple[int, ...] = (2, 1)
         pixels: int = 240_000
 
+    context = True
+
     def __init__(self, config: Config | None = None) -> None:
         super().__init__(config)
         self.net = GuidedNet(self.config.width, self.config.fine, tuple(self.config.passes))
@@ -50,13 +52,12 @@ class Guided(Model):
         inputs = [evidence.at(fraction) for fraction in fractions]
         batch = {
             name: torch.from_numpy(np.stack([one[name] for one in inputs])).to(self.device)
-            for name in _INPUTS
+            for name in inputs[0]
         }
         with torch.autocast(self.device.type, torch.bfloat16, fast_bfloat16(self.device)):
             fields = _stacked(self(batch))
         fields = fields[..., : evidence.size.height, : evidence.size.width]
-        gains = fields.new_tensor([evidence.gains(fraction) * 2 for fraction in fractions])
-        fields[:, 4:8] *= gains[..., None, None]
+        fields[:, 4:8] *= batch["gains"].repeat(1, 2, 1, 1)
         return fields
 
     def render(self, state: Evidence, fractions: Sequence[float]) -> Tensor:

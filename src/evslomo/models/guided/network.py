@@ -182,7 +182,7 @@ class Refine(nn.Module):
 def _lucas_kanade(
     mix: Tensor, mismatch: Tensor, miss: Tensor, inside: Tensor, step: int
 ) -> tuple[Tensor, Tensor]:
-    """Least-squares shifts (N, windows, detour or travel, x or y, h, w) and each window's texture."""
+    """Least-squares shifts (N, windows, detour or travel, x or y, h, w); each window's texture."""
     padded = F.pad(mix, (1, 1, 1, 1), "replicate")
     gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
     gy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
@@ -204,12 +204,12 @@ class Fuse(nn.Module):
 
     def __init__(self, width: int, fine: int) -> None:
         super().__init__()
-        self.embed = Embed(16, fine, 2)
+        self.embed = Embed(18, fine, 2)
         self.down = conv(fine, width, 2, 2)
         self.middle = conv(width, width)
         self.up = nn.Conv2d(width, fine, 1)
         self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
-        self.out = Unfold(fine, 8)
+        self.out = Unfold(fine, 9)
 
     def forward(
         self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
@@ -221,11 +221,12 @@ class Fuse(nn.Module):
         smoothing = (around + padded[..., :-2, 1:-1]) / 4 - mix
         mismatch, miss = a - b, known.guide - mix
         changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * smoothing]
-        changes += [known.closing, known.pending, known.recent, known.coming]
+        changes += [known.closing, known.pending, known.recent, known.coming, 4 * known.quieting]
         fine = self.embed(
             *(4 * change for change in changes),
             _size(mismatch),
             _size(miss),
+            _size(known.first - known.last),
             mix,
             inside,
             known.before,
@@ -233,17 +234,18 @@ class Fuse(nn.Module):
         )
         coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
         fine = F.relu(fine + F.interpolate(coarse, scale_factor=2.0, mode="bilinear"))
-        logits, gates = (self.out(fine + self.body(fine)) * ease).chunk(2, 1)
+        logits, gates = (self.out(fine + self.body(fine)) * ease).split([4, 5], 1)
 
         even = torch.cat([1 - tau, tau], 1)
         prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
         weights = prior * (2 * logits).clamp(-12, 12).exp()
         weights = weights / weights.sum(1, keepdim=True)
         mixture = (weights * torch.cat([a, b, known.first, known.last], 1)).sum(1, keepdim=True)
-        trust, lead, smooth, rest = gates.chunk(4, 1)
+        trust, lead, smooth, quiet, rest = gates.split(1, 1)
         trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
         guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
         residual = trust * (guide - mixture) + smooth * smoothing + 0.05 * rest
+        residual = residual + 2 * quiet * known.quieting
 
         # Where the guide takes over, detail finer than the working size is a ghost: damp it.
         damping = trust * trust * known.active
@@ -266,7 +268,7 @@ class GuidedNet(nn.Module):
     ) -> Fields:
         """Fields for a window of H x W pixels whose corner is at `origin` (N, 2, 1, 1) in `keys`.
 
-        `keys` (N, 2, any, any) is both key frames' luminance, `planes` (N, 11, H, W) is as
+        `keys` (N, 2, any, any) is both key frames' luminance, `planes` (N, 12, H, W) is as
         `Planes` lists, `flows` (N, 8, H/2, W/2) is the guide's flows to both key frames and then
         the even ones, and `scalars` (N, 6, 1, 1) starts with the fraction of the gap.
         """

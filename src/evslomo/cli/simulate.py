@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import evslomo
+from evslomo.cli._options import Output, Overwrite
+
+
+def simulate(
+    output: Output,
+    source: Annotated[
+        Path | None,
+        Argument(
+            metavar="[VIDEO|PHOTOS]", help="Footage, or photographs; else procedural textures."
+        ),
+    ] = None,
+    threshold: Annotated[
+        float, Option(help="The change of log brightness that makes an event.")
+    ] = 0.2,
+    noise: Annotated[float, Option(help="Stray events per pixel and second.")] = 0.1,
+    seed: Annotated[int, Option(help="The same seed gives the same scene and events.")] = 0,
+    size: Annotated[
+        str | None, Option(metavar="WxH", help="The size of frames and events.")
+    ] = None,
+    frames: Annotated[int | None, Option(metavar="N", help="Use only this many frames.")] = None,
+    skip: Annotated[int, Option(metavar="N", help="Leave out N frames between those kept.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Turn a video or photographs into a scene folder with simulated events."""
+    from evslomo.io.hints import given_size
+
+    sensor = evslomo.Sensor(on=threshold, off=threshold, noise_hz=noise)
+    recording = evslomo.simulate(
+        source, sensor=sensor, seed=seed, size=given_size(size), frames=frames, skip=skip
+    )
+    evslomo.convert(recording, output, overwrite=overwrite, inputs=[source])
+    print(f"{output}: {len(recording.key_frames)} frames with simulated events.")
