@@ -35,7 +35,7 @@ def swaying(size: Size, count: int) -> Recording:
     rng = np.random.default_rng(0)
     texture = resize(procedural(rng), size)
     noise = rng.normal(0, 2, (PERIOD, *texture.shape))
-    shifts = np.rint(size.width / 100 * np.sin(2 * np.pi * np.arange(PERIOD + 1) / PERIOD))
+    shifts = np.rint(size.width / 100 * np.cos(2 * np.pi * np.arange(PERIOD + 1) / PERIOD))
     clean = [np.roll(texture, int(shift), axis=1) for shift in shifts]
     images = np.clip(clean[:-1] + noise, 0, 255).astype(np.uint8)
     steps = list(Sensor().watch(Frame(n * STEP_US, image) for n, image in enumerate(clean)))
@@ -100,16 +100,14 @@ def main() -> None:
             }
             for label, (wall_s, cpu_s) in costs.items():
                 wall, cpu = costs[label] / costs["interpolate"]
-                print(
-                    f"skip {skip} {label:<12} {wall_s:5.2f} s ({wall:.2f}x), CPU {cpu_s:5.2f} s ({cpu:.2f}x)"
-                )
+                clock = f"{wall_s:5.2f} s ({wall:.2f}x)"
+                print(f"skip {skip} {label:<12} {clock}, CPU {cpu_s:5.2f} s ({cpu:.2f}x)")
 
         for count in options.lengths:
             with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as fresh:
                 megabytes = fresh.submit(peak_megabytes, count, page).result()
-            print(
-                f"{count} frames: peak {megabytes:.0f} MB, report {page.stat().st_size / 1e6:.1f} MB"
-            )
+            page_megabytes = page.stat().st_size / 1e6
+            print(f"{count} frames: peak {megabytes:.0f} MB, report {page_megabytes:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import csv
 import hashlib
 import json
+import re
 import subprocess
 import sys
 
@@ -35,6 +36,15 @@ def test_json_records_scores_protocol_and_weights(cli, scene, tmp_path):
     assert mine["model"] == str(weights)
     assert mine["weights_sha256"] == hashlib.sha256(weights.read_bytes()).hexdigest()
     assert mine["parameters"] == len(torch.nn.utils.parameters_to_vector(model.parameters()))
+
+
+def test_with_no_option_the_default_model_is_compared_with_frames_alone(cli, scene):
+    done = cli("evaluate", scene)
+    rows = [line.split()[1:3] for line in done.stdout.splitlines()[1:10]]
+    assert rows == [[model, skip] for skip in "137" for model in ("guided", "flow", "fade")]
+    words = " ".join(done.stdout.split())
+    kept = re.findall(r"Keeping 1 frame in (\d), guided rebuilds .*? frames alone \(f", words)
+    assert kept == ["2", "4", "8"]
 
 
 def test_a_bad_scene_is_named_and_the_rest_are_scored(cli, scene, tmp_path):

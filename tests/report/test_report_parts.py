@@ -1,8 +1,9 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scored_scenes import levels
+from scored_scenes import levels, swinging_ball
 
 import evslomo
 from evslomo.report.gallery import Gallery
@@ -78,3 +79,10 @@ def test_the_report_lists_what_was_not_scored(tmp_path):
     scenes = levels([0, 9, 0], "long"), levels([0, 0], "short")
     evslomo.evaluate(*scenes, skips=[1], models=["fade"], report=tmp_path / "page.html")
     assert "<b>short</b>: short has 2 frames" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_verdict_says_when_events_were_missing():
+    recording = replace(swinging_ball(), events=levels([0]).events)
+    [line] = verdict(evslomo.evaluate(recording, skips=[1], models=["edi", "fade"]))
+    assert "events add" not in line
+    assert line.endswith("In 4 of 4 gaps the events were missing or could not be used.")

@@ -24,22 +24,24 @@ def verdict(evaluation: Evaluation) -> list[str]:
             f"{grade} the real ones: {scores.psnr:.1f} dB on average, {worst_db:.1f} dB at worst."
         )
         baselines = [row for row in others if row.method.name in _FRAMES_ALONE]
-        if not any(result.has_events for result in results):
-            line += " There are no events, so this comes from frames alone."
-        elif baselines and subject.method.name not in _FRAMES_ALONE:
-            line += " " + _gain(subject, max(baselines, key=lambda row: row.scores.psnr))
+        gaps, fallbacks = scores.frames // skip, sum(result.fallback_gaps for result in results)
+        if baselines and subject.method.name not in _FRAMES_ALONE:
+            best = max(baselines, key=lambda row: row.scores.psnr)
+            line += " " + _gain(subject, best, subject.method.uses_events and fallbacks < gaps)
+        if subject.method.uses_events and fallbacks:
+            line += f" In {fallbacks} of {gaps} gaps the events were missing or could not be used."
         lines.append(line)
     return lines
 
 
-def _gain(subject: Row, baseline: Row) -> str:
+def _gain(subject: Row, baseline: Row, from_events: bool) -> str:
     gain_db = subject.scores.psnr - baseline.scores.psnr
     rival = f"frames alone ({baseline.method.name}, {baseline.scores.psnr:.1f} dB)"
     if abs(gain_db) < _ALIKE_DB:
         words = f"That is about the same as {rival}"
     elif gain_db < 0:
         words = f"That is {-gain_db:.1f} dB worse than {rival}"
-    elif subject.method.uses_events:
+    elif from_events:
         words = f"The events add {gain_db:.1f} dB over {rival}"
     else:
         words = f"That is {gain_db:.1f} dB better than {rival}"

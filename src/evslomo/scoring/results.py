@@ -46,7 +46,11 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """One method on one scene at one skip. `places` is each frame's place in its gap, from 1."""
+    """One method on one scene at one skip.
+
+    `places` is each frame's place in its gap, from 1. `fallback_gaps` counts the gaps whose events
+    were missing or unusable.
+    """
 
     scene: str
     skip: int
@@ -54,7 +58,7 @@ class Result:
     per_frame: np.ndarray
     places: np.ndarray
     seconds: float = math.nan
-    has_events: bool = True
+    fallback_gaps: int = 0
 
     def by_place(self, measure: str) -> list[float]:
         """The mean at each place between two key frames."""
@@ -128,6 +132,7 @@ class Evaluation:
                 "model": result.method.name,
                 "skip": result.skip,
                 **plain(Scores._fields, result.scores),
+                "fallback_gaps": result.fallback_gaps,
                 "parameters": result.method.parameters,
                 "weights_sha256": result.method.weights_sha256,
                 "quality": result.method.quality,

@@ -1,6 +1,7 @@
 """One recording at one skip: every method rebuilds the withheld frames, and each is scored."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -55,6 +56,7 @@ class Run:
         self.recording, self.skip = recording, skip
         self._protocol, self._contenders, self._rig = protocol, contenders, rig
         self.aligned_events = recording.events
+        self._fallbacks: Counter[Method] = Counter()
         self._models = [Timed(contender.model) for contender in contenders]
 
         # For each first key frame, the frames to score as (gaps, skip).
@@ -98,13 +100,12 @@ class Run:
         around = chain.from_iterable(repeat(pair, self.skip) for pair in key_pairs)
         truths = frames.select(indices)
 
+        motions = {
+            c.method: SlowMotion(c.given(seen), truths.times_us, cast(Model, model), "none")
+            for c, model in zip(self._contenders, self._models, strict=True)
+        }
         with ExitStack() as stack:
-            made = {}
-            for contender, model in zip(self._contenders, self._models, strict=True):
-                slow = SlowMotion(
-                    contender.given(seen), truths.times_us, cast(Model, model), "none"
-                )
-                made[contender.method] = stack.enter_context(closing(f.image for f in slow))
+            made = {m: stack.enter_context(closing(f.image for f in s)) for m, s in motions.items()}
             for index, frame, pair in zip(indices.tolist(), truths, around, strict=True):
                 truth = to_8bit(frame.image)
                 images = {method: to_8bit(next(stream)) for method, stream in made.items()}
@@ -112,6 +113,7 @@ class Run:
                     path = paths[np.searchsorted(self._frames, index)]
                     images[method] = read_like(path, truth, self.recording.key_frames.size)
                 yield pool.submit(self._score, index, truth, pair, images)
+        self._fallbacks.update({m: slow.summary.fallbacks.total() for m, slow in motions.items()})
 
     def _sized(self, frames: FrameStream) -> FrameStream:
         size = self._protocol.size or frames.size
@@ -132,8 +134,8 @@ class Run:
     def results(self) -> list[Result]:
         places = (np.arange(len(self)) % self.skip + 1)[self._order]
         seconds = chain((model.seconds for model in self._models), repeat(math.nan))
-        has_events = self.recording.events is not None
+        name, order = self.recording.name, self._order
         return [
-            Result(self.recording.name, self.skip, method, rows[self._order], places, s, has_events)
-            for (method, rows), s in zip(self._rows.items(), seconds, strict=False)
+            Result(name, self.skip, method, rows[order], places, spent, self._fallbacks[method])
+            for (method, rows), spent in zip(self._rows.items(), seconds, strict=False)
         ]
