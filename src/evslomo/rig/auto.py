@@ -57,7 +57,8 @@ def given_geometry(recording: Recording, rig: str | Path | Rig) -> Geometry:
 def _if_needed(finder: Finder) -> Alignment | None:
     frames, stream = finder.frames, finder.stream
     same_view = Geometry.same_view(stream.size, frames.size)
-    sample = Changes.of(frames, spread(len(frames) - 1, _SAMPLED_GAPS), stream.size.pixels // 2)
+    gaps = spread(len(frames) - 1, _SAMPLED_GAPS)
+    sample = Changes.of(frames, gaps, max(stream.size.pixels // 2, 20_000))
     if Check(Evidence(sample, stream), same_view).agrees() or finder.rate is None:
         return None
     check = Check(finder.evidence, same_view) if finder.evidence else None

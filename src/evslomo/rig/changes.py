@@ -10,7 +10,7 @@ from evslomo.core import Contrast, FrameStream, Size
 from evslomo.signal.images import blur, luminance, within
 
 _NOISE = 0.04  # A smoothed change in log brightness that noise and compression stay under.
-_STILL = 2e-5  # The activity of a clear change over one thousandth of the view is 1e-4.
+_STILL = 1e-5  # The activity of a clear change over one thousandth of the view is 1e-4.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,12 @@ class Changes:
         return float(np.median(np.diff(self.times_us)))
 
     @property
-    def moving(self) -> np.ndarray:
-        """Which gaps show more than noise and a change of overall brightness."""
-        return moving(np.array([_activity(image) for image in self.images]))
+    def extent(self) -> float:
+        """How widely the change is spread: its standard deviation as a share of the view."""
+        energy = sum(_clear(image) ** 2 for image in self.images)
+        moments = cv2.moments(energy)
+        deviation = np.sqrt((moments["mu20"] + moments["mu02"]) / (moments["m00"] + 1e-12))
+        return float(deviation / max(self.images.shape[1:]))
 
     def spread(self, count: int) -> "Changes":
         kept = spread(len(self), count)
@@ -56,7 +59,7 @@ def liveliest(activity: np.ndarray, among: range, count: int) -> list[int]:
 def frame_activity(frames: FrameStream) -> np.ndarray:
     """The mean change beyond noise in every gap. It hardly depends on the point of view."""
     images = _differences(frames, range(len(frames) - 1), within(frames.size, 40_000))
-    return np.array([_activity(image) for image in images])
+    return np.array([_clear(image).mean() for image in images], float)
 
 
 def moving(activity: np.ndarray) -> np.ndarray:
@@ -73,9 +76,10 @@ def _parts(gaps: np.ndarray, count: int) -> list[np.ndarray]:
     return np.array_split(gaps, min(count, len(gaps))) if len(gaps) else []
 
 
-def _activity(change: np.ndarray) -> float:
+def _clear(change: np.ndarray) -> np.ndarray:
+    """The size of a change, less noise and any change of overall brightness."""
     smooth = blur(change, 1)
-    return float(np.maximum(np.abs(smooth - np.median(smooth[::4, ::4])) - _NOISE, 0).mean())
+    return np.maximum(np.abs(smooth - np.median(smooth[::4, ::4])) - _NOISE, 0)
 
 
 def _differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:

@@ -1,9 +1,11 @@
 """Whether events agree with frames as they are, and whether they plainly contradict them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from evslomo.core import FrameStream
-from evslomo.rig.clock import LATENCY_US, Clock
+from evslomo.core import ALL_TIME, FrameStream
+from evslomo.rig.clock import Clock, latency_us
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
 from evslomo.rig.locate import MEDIUM_CELLS
@@ -16,32 +18,42 @@ class Check:
     """A sample of gaps under the recording's own clock and a `geometry`."""
 
     def __init__(self, evidence: Evidence, geometry: Geometry) -> None:
-        self.evidence = evidence
+        self.evidence, self.late_us = evidence, latency_us(evidence.changes.interval_us)
         self.pose = evidence.pose(geometry, Clock.linear(evidence.changes.times_us.ravel()))
         self.cell_px = min(evidence.cell_px(MEDIUM_CELLS), 4)
-        self.match = evidence.match(self.pose, self.cell_px, reach=0.25)
+        totals = evidence.totals([self.pose.clock], self.cell_px, ticks=8, reach=0.5)
+        # Gaps that the events cover only in part can still speak for leaving them alone.
+        self.match = Match(evidence.changes, replace(totals, seen=ALL_TIME), self.pose)
 
     def agrees(self) -> bool:
         """True if they match clearly, and no rig close by is worth applying."""
-        if self.match.agreement(self.pose) < 0.5:
+        if self.match.agreement(self.pose, 0.5) < 0.5:
             return False
-        better = self.match.improve(self.pose, SIMILARITY + OFFSET, steps=4)[0]
-        return not self._gains(self.match, better, 0.9)
+        better = self.match.improve(self.pose, SIMILARITY + OFFSET, steps=5)[0]
+        return not self._gains(self.match, better, 0.5 if self._slight(better) else 0.9)
 
     def improved_by(self, geometry: Geometry, clock: Clock) -> bool:
         """True if this rig is plainly better than none."""
         pose = self.evidence.pose(geometry, clock)
-        return self._gains(self.evidence.match(pose, self.cell_px, reach=0), pose, 0.85)
+        match = self.evidence.match(pose, self.cell_px, reach=0)
+        return not self._slight(pose) and self._gains(match, pose, 0.85)
+
+    def _slight(self, pose: Pose) -> bool:
+        offset_us = np.abs(pose.clock.offsets_us).max() + sum(map(abs, pose.clock.readout_us)) / 2
+        return offset_us <= self.late_us and pose.geometry.distance_px(self.pose.geometry) < 1
 
     def _gains(self, match: Match, pose: Pose, ratio: float) -> bool:
-        """Whether `pose` leaves under `ratio` of the misfit that late pixels cannot account for."""
-        late_us = min(LATENCY_US, self.evidence.changes.interval_us / 2)
-        offset_us = np.abs(pose.clock.offsets_us).max() + sum(map(abs, pose.clock.readout_us)) / 2
-        if offset_us <= late_us and pose.geometry.distance_px(self.pose.geometry) < 1:
-            return False
-        late = (self.pose.plus(OFFSET, share * late_us) for share in (0, 0.5, 1))
-        plain = max(0.0, *map(self.match.agreement, late))
-        return 1.02 - match.agreement(pose) ** 2 < ratio * (1.02 - plain**2)
+        """Whether `pose` leaves under `ratio` of the misfit that late pixels cannot account for.
+
+        It must gain in the best gaps too: where events drop out, a wrong rig may cover more gaps.
+        """
+        late = [self.pose.plus(OFFSET, part * self.late_us) for part in (0, 0.5, 1)]
+
+        def left(share: float) -> float:
+            plain = max(0.0, *(self.match.agreement(each, share) for each in late))
+            return (1.02 - match.agreement(pose, share) ** 2) / (1.02 - plain**2)
+
+        return left(2 / 3) < ratio and left(0.2) < 1
 
     def contradicts(self, frames: FrameStream) -> bool:
         """True if things move in several gaps, and events are plenty but do not show it.

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from evslomo.core import Size
 
-# Real pixels answer late, by up to this long in dim light. That is no fault of the clock.
-LATENCY_US = 10_000
+
+def latency_us(interval_us: float) -> float:
+    """How late events may seem through no fault of the clock: real pixels lag in dim light."""
+    return min(10_000, interval_us / 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,12 +24,15 @@ class Evidence:
         """The side of a cell that divides the event camera's view into about this many."""
         return max(1, round(np.sqrt(self.stream.size.pixels / cells)))
 
-    def totals(self, clocks: list[Clock], cell_px: int, ticks: int, reach: float) -> Totals:
+    def totals(
+        self, clocks: list[Clock], cell_px: int, ticks: int, reach: float, ahead: bool = False
+    ) -> Totals:
         """For these clocks give or take `reach` frame intervals, with `ticks` to an interval."""
         interval = self.changes.interval_us
         gaps = np.array([clock.to_events(self.changes.times_us) for clock in clocks])
         reach_us = reach * interval + max(sum(map(abs, c.readout_us)) for c in clocks) / 2
-        return Totals.around(self.stream, gaps, reach_us, max(1, round(interval / ticks)), cell_px)
+        tick_us = max(1, round(interval / ticks))
+        return Totals.around(self.stream, gaps, reach_us, tick_us, cell_px, ahead)
 
-    def match(self, pose: Pose, cell_px: int, ticks: int = 8, reach: float = 0.5) -> Match:
-        return Match(self.changes, self.totals([pose.clock], cell_px, ticks, reach), pose)
+    def match(self, pose: Pose, cell_px: int, reach: float = 0.5, ahead: bool = False) -> Match:
+        return Match(self.changes, self.totals([pose.clock], cell_px, 8, reach, ahead), pose)

@@ -1,6 +1,7 @@
 """The rig file, and the choice of reader for a file given with `--rig`."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -71,10 +72,7 @@ def _parse(path: Path, event_size: Size, frame_size: Size) -> Geometry:
         return _from_fields(json.loads(text))
     if "cam0" in text:
         return calibration.from_kalibr(text, *sizes)
-    return Geometry(*sizes, calibration.matrix(text.translate(_PUNCTUATION).split()))
-
-
-_PUNCTUATION = str.maketrans("[],;", "    ")
+    return Geometry(*sizes, calibration.matrix(re.sub(r"#.*|[][,;]", " ", text).split()))
 
 
 def _from_fields(fields: dict[str, Any]) -> Geometry:

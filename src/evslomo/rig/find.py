@@ -1,6 +1,6 @@
 """Find a recording's rig from its triggers and its content."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,18 +8,18 @@ import numpy as np
 
 from evslomo.core import EventStream, FrameStream, InputError, Recording
 from evslomo.rig.changes import Changes, frame_activity, liveliest, moving
-from evslomo.rig.clock import LATENCY_US, Clock
+from evslomo.rig.clock import Clock, latency_us
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
 from evslomo.rig.lags import Rate, likely_offsets
 from evslomo.rig.lights import from_lights
 from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
 from evslomo.rig.mapping import Rig
-from evslomo.rig.match import DRIFT, OFFSET, READOUT, Pose
+from evslomo.rig.match import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Match, Pose
 from evslomo.rig.parallax import residuals
 from evslomo.rig.polish import polish
 from evslomo.rig.search import mountings
-from evslomo.rig.triggers import Pulses, pairings
+from evslomo.rig.triggers import Pulses, likeliest, pairings
 
 _GAPS, _CLOCKS = 16, 32
 _STRETCH_GAPS = 600  # A drift of 500 ppm stays under a third of an interval over so many.
@@ -119,76 +119,90 @@ class Finder:
         name = self.recording.name
         if self.rate is None:
             raise Undetermined(name, "it has no events", "Check the file given with --events.")
-        pulses = self._likeliest(
-            self.rate, pairings(self.recording.triggers, self.frames, self.activity)
-        )
+        pulses = pairings(self.recording.triggers, self.frames, self.activity, self.rate)
         if self.evidence is None:
             spread_us = np.ptp([p.clock.offset_us for p in pulses]) if pulses else np.inf
             if geometry and spread_us < 0.9 * self.frames.interval_us:
                 return Alignment(geometry, pulses[0].clock, pulses[0])
             raise Undetermined(name, "the scene is still", "Record something that moves.")
 
-        if pulses:
-            best, expected = self._locate(self.evidence, geometry, [p.clock for p in pulses])
-            paired = next(p for p in pulses if p.clock is best.pose.first_clock)
-            if best.agreement >= _AGREEMENT and best.lead(best.rival) >= _CONFIDENCE:
-                return self._finish(self.evidence, best, expected, paired)
-
         times = self.frames.times_us
+        if pulses:
+            tried = likeliest(pulses, times, self.activity, self.rate, _CLOCKS)
+            best, spatial = self._locate(self.evidence, geometry, [p.clock for p in tried])
+            if best.agreement >= _AGREEMENT and best.uniqueness >= _CONFIDENCE:
+                best = replace(best, pose=self._place_drops(tried, best.pose))
+                return self._finish(self.evidence, best, spatial, pulses)
+
         within = times[self.stretch.start : self.stretch.stop + 1]
         offsets = likely_offsets(self.rate, within, self.activity[self.stretch], _CLOCKS)
         clocks = [Clock.linear(times, offset) for offset in offsets]
-        best, expected = self._locate(self.evidence, geometry, clocks)
+        best, spatial = self._locate(self.evidence, geometry, clocks)
         self.debug = best
         if best.agreement < _AGREEMENT:
             reason = "no mounting and no clock offset make the events match the frames"
             remedy = "Check that both files are of the same take and that the views overlap."
-        elif best.lead(best.rival) < _CONFIDENCE:
+        elif best.uniqueness < _CONFIDENCE:
             reason = "several rigs fit about equally well, as in a periodic or symmetric scene"
             remedy = "Record some irregular motion across the view, or connect a trigger cable."
-        elif best.lead(best.slide) < _CONFIDENCE:
+        elif best.sharpness < _CONFIDENCE:
             reason = "the motion is so steady that a shift in time passes for a shift in space"
             remedy = "Record motion that changes speed or direction, or connect a trigger cable."
         else:
-            return self._finish(self.evidence, best, expected, None)
+            return self._finish(self.evidence, best, spatial, [])
         raise Undetermined(name, reason, remedy)
-
-    def _likeliest(self, rate: Rate, pulses: list[Pulses]) -> list[Pulses]:
-        if len(pulses) <= _CLOCKS:
-            return pulses
-        times = np.array([p.clock.to_events(self.frames.times_us) for p in pulses])
-        return [pulses[n] for n in np.argsort(-rate.likeness(times, self.activity))[:_CLOCKS]]
 
     def _locate(
         self, evidence: Evidence, geometry: Geometry | None, clocks: list[Clock]
-    ) -> tuple[Located, bool]:
-        """The best pose, and whether it has the expected geometry: the given, or the same view."""
-        sizes = self.stream.size, self.frames.size
+    ) -> tuple[Located, tuple[int, ...]]:
+        """The best pose, and the terms of its geometry that the content is fit to refine.
+
+        The expected geometry, which is the given one or else the same view, wins ties.
+        """
+        sizes, spatial = (self.stream.size, self.frames.size), SPATIAL
         if geometry:
             others = [geometry]
+            spatial = SPATIAL if evidence.changes.extent > 0.1 else SHIFT
         else:
             lights = from_lights(evidence.changes, self.frames.size, self.stream, clocks[-1])
-            others = [*lights, *mountings(*sizes)]
-        fixed, moved = locate(evidence, geometry or Geometry.same_view(*sizes), others, clocks)
-        expected = moved.lead(fixed.agreement) < 0.1
-        return (fixed if expected else moved), expected
+            geometry, others = Geometry.same_view(*sizes), [*lights, *mountings(*sizes)]
+        fixed, moved = locate(evidence, geometry, others, clocks, spatial)
+        return (fixed if moved.lead(fixed.agreement) < 0.1 else moved), spatial
+
+    def _place_drops(self, pulses: list[Pulses], pose: Pose) -> Pose:
+        """Pairings that differ in where a frame was lost are told apart in those very gaps."""
+        drops = sorted({gap for each in pulses for gap in each.dropped})
+        if len({each.dropped for each in pulses}) == 1:
+            return pose
+        gaps = sorted({*liveliest(self.activity, self.stretch, _GAPS), *drops[:_GAPS]})
+        evidence = Evidence(Changes.of(self.frames, gaps), self.stream)
+        poses = [replace(pose, first_clock=each.clock) for each in pulses]
+        totals = evidence.totals([p.clock for p in poses], evidence.cell_px(MEDIUM_CELLS), 4, 0)
+        return max(poses, key=lambda p: Match(evidence.changes, totals, p).agreement(p, 1))
 
     def _finish(
-        self, evidence: Evidence, best: Located, expected: bool, pulses: Pulses | None
+        self, evidence: Evidence, best: Located, spatial: tuple[int, ...], pulses: list[Pulses]
     ) -> Alignment:
         pose, timing = best.pose, OFFSET + READOUT
-        confidence = best.lead(best.rival if pulses else max(best.rival, best.slide))
+        confidence = best.uniqueness if pulses else min(best.uniqueness, best.sharpness)
         if not pulses:
             timing += DRIFT if np.ptp(self.frames.times_us) > 2e6 else ()
             evidence, pose = self._widen(evidence, pose)
-        elif best.lead(best.slide) < _CONFIDENCE:
+        elif best.sharpness < _CONFIDENCE:
             pose, timing = pose.without(OFFSET), ()
-        pose, match = polish(evidence, pose, timing, expected)
+        pose, match = polish(evidence, pose, spatial + timing, best.expected)
         quality = Quality(match.agreement(pose), confidence, *residuals(match, pose))
-        allowed_us = min(LATENCY_US, self.frames.interval_us / 2)
-        if pulses and pulses.exposures and abs(pose.terms[OFFSET]) < allowed_us:
-            pose = pose.without(OFFSET)
-        return Alignment(pose.geometry, pose.clock, pulses, quality)
+        paired, clock = self._nearest(pulses, pose) if pulses else (None, pose.clock)
+        return Alignment(pose.geometry, clock, paired, quality)
+
+    def _nearest(self, pulses: list[Pulses], pose: Pose) -> tuple[Pulses, Clock]:
+        """Exact pulses overrule the content where the pixels' latency accounts for the difference."""
+        times, allowed_us = self.frames.times_us, latency_us(self.frames.interval_us)
+        for each in pulses:
+            late = pose.clock.to_events(times) - each.clock.to_events(times)
+            if each.exact and np.all((late > -allowed_us / 2) & (late < allowed_us)):
+                return each, replace(each.clock, readout_us=pose.clock.readout_us)
+        return next(each for each in pulses if each.clock is pose.first_clock), pose.clock
 
     def _widen(self, evidence: Evidence, pose: Pose) -> tuple[Evidence, Pose]:
         """Follow the drift from the stretch out to the whole recording."""

@@ -9,7 +9,7 @@ import numpy as np
 from evslomo.rig.clock import Clock
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.match import OFFSET, PERSPECTIVE, SIMILARITY, Match, Pose
+from evslomo.rig.match import OFFSET, SIMILARITY, Match, Pose
 from evslomo.rig.search import CELLS, search
 from evslomo.rig.totals import Totals
 
@@ -26,16 +26,31 @@ class Located:
     agreement: float
     rival: float
     slide: float
+    expected: bool  # The pose has the expected geometry, as it was given.
 
     def lead(self, other: float) -> float:
         """The share of what another agreement leaves unexplained that this pose explains."""
         return max(0.0, 1 - (1.05 - self.agreement**2) / (1.05 - max(other, 0) ** 2))
 
+    @property
+    def uniqueness(self) -> float:
+        return self.lead(self.rival)
+
+    @property
+    def sharpness(self) -> float:
+        """A slide shares the pose's noise, unlike a rival, so a smaller lead over it is as sure."""
+        return min(1.0, 3 * self.lead(self.slide))
+
 
 def locate(
-    evidence: Evidence, expected: Geometry, others: Sequence[Geometry], clocks: Sequence[Clock]
+    evidence: Evidence,
+    expected: Geometry,
+    others: Sequence[Geometry],
+    clocks: Sequence[Clock],
+    spatial: tuple[int, ...],
 ) -> tuple[Located, Located]:
-    """The best clock for the `expected` geometry as it is, and the best near the `others`."""
+    """The best clock for the `expected` geometry as it is, and the best pose that the
+    `spatial` terms reach from any of the `others`."""
     cell_px = -(-max(evidence.stream.size) // CELLS)
     coarse = evidence.totals(list(clocks), cell_px, ticks=4, reach=1)
     few = evidence.changes.spread(max(6, 48 // len(clocks)))
@@ -46,13 +61,13 @@ def locate(
 
     groups = [
         _shortlist(evidence, coarse, fixed[:_TRIED], OFFSET),
-        _shortlist(evidence, coarse, moved, SIMILARITY + OFFSET),
+        _shortlist(evidence, coarse, moved, spatial[: len(SIMILARITY)] + OFFSET),
     ]
     clocks = [pose.clock for group in groups for pose in group]
     medium = evidence.totals(clocks, evidence.cell_px(MEDIUM_CELLS), ticks=4, reach=1.5)
     return (
         _decide(evidence, medium, groups[0], ()),
-        _decide(evidence, medium, groups[1], SIMILARITY + PERSPECTIVE),
+        _decide(evidence, medium, groups[1], spatial),
     )
 
 
@@ -86,8 +101,6 @@ def _decide(
     best = ranked[0][1]
     match = Match(evidence.changes, totals, best)
     best = match.improve(best, spatial + OFFSET)[0]
-    apart_px = 2 * max(evidence.stream.size) / CELLS
-    rival = max((r for r, p in ranked if not _alike(evidence, p, best, apart_px)), default=0.0)
     slides = []
     for step in np.array([-0.5, 0.5]) * evidence.changes.interval_us:
         pose = best
@@ -96,7 +109,15 @@ def _decide(
             if spatial:
                 pose = Match(evidence.changes, totals, pose).improve(pose, spatial, steps=4)[0]
         slides.append(_agreement(Match(evidence.changes, totals, pose), pose))
-    return Located(best, _agreement(match, best), rival, max(slides))
+    slide, cell_px = max(slides), max(evidence.stream.size) / CELLS
+    # A pose close by that does no better than a slide lies on the same hill, and is no rival.
+    rivals = (
+        r
+        for r, pose in ranked
+        if not _alike(evidence, pose, best, 2 * cell_px)
+        and (r > slide + 0.01 or pose.geometry.distance_px(best.geometry) > 5 * cell_px)
+    )
+    return Located(best, _agreement(match, best), max(rivals, default=0.0), slide, not spatial)
 
 
 def _alike(evidence: Evidence, one: Pose, other: Pose, within_px: float) -> bool:

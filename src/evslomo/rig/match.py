@@ -15,7 +15,9 @@ from evslomo.signal.images import blur, resize
 
 # The terms of a pose. Eight move the event camera's view, in units of half its diagonal; then
 # come the offset in microseconds, the drift in ppm, and the two readouts in microseconds.
-SIMILARITY, PERSPECTIVE = (0, 1, 2, 3), (4, 5, 6, 7)
+SHIFT: tuple[int, ...] = (0, 1)
+SIMILARITY, PERSPECTIVE = (*SHIFT, 2, 3), (4, 5, 6, 7)
+SPATIAL = SIMILARITY + PERSPECTIVE
 OFFSET, DRIFT, READOUT = (8,), (9,), (10, 11)
 _MOVES = np.array(
     [
@@ -30,6 +32,7 @@ _MOVES = np.array(
     ]
 )
 NET = np.array([1, -1, 0], np.float32)
+_SIGMA = 1.0  # Of the blur, in cells.
 _SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.
 
 
@@ -74,9 +77,9 @@ class Match:
     settled at that pose, so that the scores of poses close to it can be compared.
     """
 
-    def __init__(self, changes: Changes, totals: Totals, pose: Pose, sigma_px: float = 1.0) -> None:
+    def __init__(self, changes: Changes, totals: Totals, pose: Pose) -> None:
         geometry, frame = pose.geometry, pose.first_geometry.frame_size
-        self.totals, self.sigma_px, self.centres = totals, sigma_px, totals.centres
+        self.totals, self.centres = totals, totals.centres
         covered = totals.covers(pose.clock.to_events(changes.times_us))
         self.times_us, self.interval_us = changes.times_us[covered], changes.interval_us
         self.covered = covered
@@ -92,7 +95,7 @@ class Match:
         self.weights = self._weigh(frames, kinds @ self.gains)
 
     def _stack(self, images: list[np.ndarray]) -> np.ndarray:
-        passed = [band_pass(image * self.shared, self.sigma_px) for image in images]
+        passed = [band_pass(image * self.shared, _SIGMA) for image in images]
         return np.array(passed, np.float32).reshape(-1, *self.shared.shape) * self.shared
 
     def _frames(self, pose: Pose) -> np.ndarray:
@@ -129,30 +132,39 @@ class Match:
         return np.array([1, np.clip(off / on, -2.5, -0.4), np.clip(latest / on, 0, 0.6)], "f4")
 
     def _weigh(self, frames: np.ndarray, events: np.ndarray) -> np.ndarray:
-        """Trust a place in a gap less where the two disagree: cuts, drop-outs, glare, parallax."""
+        """Trust a place in a gap more where the frames change much, and less where the two
+        disagree, as at cuts, drop-outs, glare and parallax."""
         if not len(frames):
             return frames
+
+        def local(values: np.ndarray) -> np.ndarray:
+            energy = np.array([blur(image**2, 3) for image in values])
+            return energy / (energy.mean() + 1e-12)
+
         gain = np.sum(frames * events) / (np.sum(events**2) + 1e-12)
-        misfit = np.array([blur(m, 3 * self.sigma_px) for m in (frames - gain * events) ** 2])
         each = correlations(frames, events)
         trust = np.clip(each / (0.7 * max(each.max(), 0.05)), 0.05, 1)[:, None, None]
-        return (trust / np.sqrt(misfit / (misfit.mean() + 1e-12) + 1)).astype(np.float32)
+        worth = (local(frames) + 0.1) / (local(frames - gain * events) + 1)
+        return (trust * np.sqrt(worth)).astype(np.float32)
 
     def pair(self, pose: Pose) -> tuple[np.ndarray, np.ndarray]:
         """The frames' changes and the events' sums, both (gaps, h, w)."""
         return self._frames(pose), self._events(pose, self.gains)[:, 0]
 
-    def agreement(self, pose: Pose) -> float:
-        """The typical correlation of a gap, over the better two thirds of them."""
+    def agreement(self, pose: Pose, share: float = 0.9) -> float:
+        """The mean correlation of the best `share` of the gaps; the rest may be cuts or lost."""
         each = np.sort(correlations(*self.pair(pose)))
-        return float(each[len(each) // 3 :].mean()) if len(each) else 0.0
+        return float(each[int(len(each) * (1 - share)) :].mean()) if len(each) else 0.0
 
     def slopes(self, pose: Pose) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Weighted changes and sums at unit length, each (gaps, h, w), and (3, gaps, h, w)
         derivatives: of the changes by x and y in event pixels, and of the sums by time."""
         frames = self._frames(pose)
         events, rate = self._events(pose, self.gains, rate=True).swapaxes(0, 1)
-        by_y, by_x = np.gradient(frames, self.totals.cell_px, axis=(1, 2))
+        padded = np.pad(frames, ((0, 0), (1, 1), (1, 1)), "edge")
+        by_y, by_x = np.array(np.gradient(padded, self.totals.cell_px, axis=(1, 2)))[
+            ..., 1:-1, 1:-1
+        ]
         by_frames = self.weights / (np.linalg.norm(frames * self.weights) + 1e-12)
         by_events = self.weights / (np.linalg.norm(events * self.weights) + 1e-12)
         slopes = np.stack([by_x * by_frames, by_y * by_frames, rate * by_events])
@@ -193,10 +205,10 @@ class Match:
         BFGS starts from the Gauss-Newton Hessian. Noise in the events inflates that, so alone it
         would crawl where a shift in time can stand in for one in space.
         """
-        if not self.images:
+        if not self.images or not free:
             return pose, 1.0
         terms, size = list(free), pose.first_geometry.event_size
-        cell = 2 * self.sigma_px * self.totals.cell_px / np.hypot(*size)
+        cell = 2 * _SIGMA * self.totals.cell_px / np.hypot(*size)
         span_s = max(np.ptp(self.times_us) * 1e-6, 1e-3)
         tick = self.totals.tick_us
         unit = np.array([cell] * 8 + [tick, 2 * tick / span_s, 2 * tick, 2 * tick])[terms]
@@ -234,7 +246,7 @@ class Match:
     def _samples(self, pose: Pose) -> float:
         """About how many independent values carry the signal."""
         energy = (self._frames(pose) * self.weights).astype(float) ** 2
-        return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / (12 * self.sigma_px**2), 1)
+        return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / (12 * _SIGMA**2), 1)
 
 
 def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:

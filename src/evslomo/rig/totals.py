@@ -9,6 +9,8 @@ from evslomo.core import EventStream, Size, Span
 from evslomo.core.compiled import compiled
 from evslomo.rig.geometry import lattice
 
+_AHEAD_GAPS = 30  # How long to wait for a pixel's next event.
+
 
 @compiled
 def _add(
@@ -18,19 +20,25 @@ def _add(
     p: np.ndarray,
     ticks_us: np.ndarray,
     cell_of: np.ndarray,
+    ahead: bool,
     last: np.ndarray,
     fired: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """`last` holds each pixel's latest event as its polarity times one more than its tick."""
     tick = 0
     for i in range(len(t)):
         while ticks_us[tick] <= t[i]:
             tick += 1
         u, v = int(x[i] + 0.5), int(y[i] + 0.5)
         column, row = cell_of[u], cell_of[v]
-        out[tick, 1 if p[i] < 0 else 0, row, column] += 1
-        out[tick, 2, row, column] += p[i] - last[v, u]
-        last[v, u] = p[i]
+        sign, before = 1 if p[i] < 0 else 0, last[v, u]
+        if not ahead:
+            out[tick, sign, row, column] += 1
+            out[tick, 2, row, column] += p[i] - np.sign(before)
+        elif before * p[i] > 0:
+            out[abs(before) - 1, sign, row, column] += 1
+        last[v, u] = (tick + 1) * p[i]
         fired[v, u] += 1
 
 
@@ -38,9 +46,12 @@ def _add(
 class Totals:
     """Sums over cells of `cell_px` squared pixels, up to each of the times `ticks * tick_us`.
 
-    `planes` is (ticks, 3, h, w): ON events, OFF events, and each pixel's latest polarity. A pixel
-    trails the light by up to a threshold in the direction of its latest event; without the third
-    plane, that would pass for a late clock. `seen` runs from the first event to the last.
+    `planes` is (ticks, 3, h, w): ON events, OFF events, and the polarity of each pixel's latest
+    event. `seen` runs from the first event to the last.
+
+    After each reversal, the light must pass a whole threshold before a pixel fires. That makes
+    sums seem late, even with the latest polarity added. Totals that look `ahead` count only events
+    whose successor has the same polarity: they are noisier, but neither late nor early.
     """
 
     planes: np.ndarray
@@ -51,30 +62,40 @@ class Totals:
 
     @classmethod
     def around(
-        cls, stream: EventStream, gaps_us: np.ndarray, reach_us: float, tick_us: int, cell_px: int
+        cls,
+        stream: EventStream,
+        gaps_us: np.ndarray,
+        reach_us: float,
+        tick_us: int,
+        cell_px: int,
+        ahead: bool = False,
     ) -> "Totals":
         """Totals that serve the (..., 2) starts and ends of gaps, each give or take `reach_us`."""
         reach = int(np.ceil(reach_us / tick_us)) + 2
         ticks = np.unique(np.add.outer(gaps_us // tick_us, np.arange(-reach, reach + 2)))
+        longest_us = np.diff(gaps_us).max()
+        if ahead:
+            ticks = np.append(ticks, ticks[-1] + _AHEAD_GAPS * longest_us // tick_us + 1)
         ticks_us = ticks * tick_us
         cell_of = np.arange(max(stream.size) + 1) // cell_px
         shape = [-(-side // cell_px) for side in stream.size.shape]
         planes = np.zeros((len(ticks), 3, *shape), np.float32)
-        last, fired = np.zeros(stream.size.shape, np.int8), np.zeros(stream.size.shape, np.float32)
+        last, fired = np.zeros(stream.size.shape, np.int32), np.zeros(stream.size.shape, np.float32)
         first_us, last_us = int(ticks_us[-1]), int(ticks_us[0])
 
-        longest = np.diff(gaps_us).max() if stream.seekable else np.inf
-        for run in np.split(ticks_us, np.flatnonzero(np.diff(ticks_us) > longest) + 1):
+        holes = np.flatnonzero(np.diff(ticks_us) > longest_us) + 1
+        for run in np.split(ticks_us, holes) if stream.seekable and not ahead else [ticks_us]:
             for e in filter(len, stream.read(Span(int(run[0]), int(run[-1])))):
-                _add(e.x, e.y, e.t, e.p, ticks_us, cell_of, last, fired, planes)
+                _add(e.x, e.y, e.t, e.p, ticks_us, cell_of, ahead, last, fired, planes)
                 first_us, last_us = min(first_us, int(e.t[0])), int(e.t[-1])
 
-        for n in range(1, len(planes)):
-            planes[n] += planes[n - 1]
         rows, columns = np.nonzero(fired > 8 * (cv2.medianBlur(fired, 3) + 2))
         hot = np.zeros(shape, np.float32)
         np.add.at(hot, (cell_of[rows], cell_of[columns]), fired[rows, columns])
-        planes[..., 2 * hot > planes[-1, 0] + planes[-1, 1]] = 0
+        planes[..., 2 * hot > planes[:, :2].sum(axis=(0, 1))] = 0
+        planes[holes] = 0  # No gap spans a hole, and small totals keep their precision.
+        for n in range(1, len(planes)):
+            planes[n] += planes[n - 1]
         return cls(planes, ticks, tick_us, cell_px, Span(first_us, last_us))
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,19 +10,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 from evslomo.core import FrameStream, Triggers
 from evslomo.core.compiled import compiled
 from evslomo.rig.clock import Clock
+from evslomo.rig.lags import Rate
 
 
 @dataclass(frozen=True, eq=False)
 class Pulses:
     """One way to pair pulses with frames.
 
-    `exposures` says that pulses span the exposures, and do not just mark their starts. `dropped`
+    `exposures` says that pulses span the exposures, and do not just mark their starts. `exact`
+    says that the middles of the exposures are known, from the pulses or from the frames. `dropped`
     lists the frames, counted from 0, that are followed by a pulse with no frame of its own.
     """
 
     clock: Clock
     paired: int
     exposures: bool
+    exact: bool
     dropped: tuple[int, ...]
 
     def __str__(self) -> str:
@@ -33,22 +37,29 @@ class Pulses:
         return f"{text}, frame dropped between {gaps}{more}"
 
 
-def pairings(triggers: Triggers, frames: FrameStream, activity: np.ndarray) -> list[Pulses]:
+def pairings(
+    triggers: Triggers, frames: FrameStream, activity: np.ndarray, rate: Rate
+) -> list[Pulses]:
     """The ways that pair the most frames, if that is most of them; short pulses come first.
 
     Even pulses fit even frames at several shifts. Only the content can choose among those.
     """
-    trains = sorted(_trains(triggers, frames.interval_us), key=lambda train: np.median(train[1]))
-    found = [p for train in trains for p in _pair(*train, frames, frames.times_us)]
-    for starts, widths in trains:
-        surplus = round(
-            np.ptp(starts) / frames.interval_us - np.ptp(frames.times_us) / frames.interval_us
-        )
-        if jumps := _jumps(activity / np.diff(frames.times_us), surplus):
-            lost = np.searchsorted(jumps, np.arange(len(frames))) * round(frames.interval_us)
-            found += _pair(starts, widths, frames, frames.times_us + lost)
+    found = []
+    trains = _trains(triggers, frames.interval_us)
+    for starts, widths in sorted(trains, key=lambda train: np.median(train[1])):
+        found += _pair(starts, widths, frames, frames.times_us)
+        for unhidden in _with_hidden_drops(starts, frames, activity, rate):
+            found += _pair(starts, widths, frames, unhidden)
     most = max([p.paired for p in found] + [0.7 * len(frames), 2])
     return [p for p in found if p.paired == most]
+
+
+def likeliest(
+    pulses: list[Pulses], times_us: np.ndarray, activity: np.ndarray, rate: Rate, count: int
+) -> list[Pulses]:
+    """The `count` pairings under which the events' rate follows the frames' activity best."""
+    times = np.array([each.clock.to_events(times_us) for each in pulses])
+    return [pulses[n] for n in np.sort(np.argsort(-rate.likeness(times, activity))[:count])]
 
 
 def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -63,15 +74,27 @@ def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray
             if len(ends) > len(starts) / 2:
                 widths = np.append(ends, 2**62)[np.searchsorted(ends, starts)] - starts
             whole = widths < 1.5 * interval_us
-            if whole.sum() >= 2:
+            if whole.sum() >= 2 and np.median(widths) < 0.98 * interval_us:
                 yield starts[whole], widths[whole]
 
 
-def _jumps(activity: np.ndarray, count: int) -> list[int]:
-    """The `count` gaps where the picture jumps, as at a lost frame that the times do not show."""
-    ratio = activity / (_running_median(activity) + 1e-12)
-    gaps = np.sort(np.argsort(-ratio)[: max(count, 0)])
-    return gaps.tolist() if count < len(activity) and np.all(ratio[gaps] > 1.3) else []
+def _with_hidden_drops(
+    starts: np.ndarray, frames: FrameStream, activity: np.ndarray, rate: Rate
+) -> list[np.ndarray]:
+    """The frames' times with room for up to three lost frames that those times do not show.
+
+    Spare pulses may belong where the picture jumps; these are the likeliest few such places.
+    """
+    interval, elapsed = round(frames.interval_us), frames.times_us - frames.times_us[0]
+    spare = round((np.ptp(starts) - elapsed[-1]) / interval)
+    if not 1 <= spare <= 3 or len(activity) < 6:
+        return []
+    speed = activity / np.diff(elapsed)
+    jumps = np.sort(np.argsort(-speed / (_running_median(speed) + 1e-15))[: spare + 5])
+    lost = [np.searchsorted(gaps, np.arange(len(frames))) for gaps in combinations(jumps, spare)]
+    times = elapsed + np.array(lost) * interval
+    pace = np.ptp(starts) / (elapsed[-1] + spare * interval)
+    return list(times[np.argsort(-rate.likeness(starts[0] + times * pace, activity))[:3]])
 
 
 def _running_median(values: np.ndarray) -> np.ndarray:
@@ -131,4 +154,5 @@ def _pulses(
     clock = Clock(times, (starts[pulses] + halves - times).astype(float))
     skipped = np.diff(starts[pulses]) / np.diff(paired) > 1.5 * frames.interval_us
     dropped = paired[:-1][skipped & (np.diff(pulses) > np.diff(paired))]
-    return Pulses(clock, len(paired), exposures, tuple(dropped.tolist()))
+    exact = exposures or bool(frames.exposures_us.any())
+    return Pulses(clock, len(paired), exposures, exact, tuple(dropped.tolist()))
