@@ -18,7 +18,7 @@ def test_each_module_can_be_the_output():
     assert len({frame.sum().item() for frame in stages.values()}) == 4
     for name, frame in stages.items():
         model.config = replace(model.config, stage=name)
-        torch.testing.assert_close(model.render(gap, [0.5]), frame.clamp(0, 1))
+        torch.testing.assert_close(model.render(gap, [0.5]), frame.clamp(0, 1), atol=1e-3, rtol=0)
 
 
 def test_an_unknown_stage_is_refused():

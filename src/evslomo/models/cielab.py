@@ -3,20 +3,21 @@
 L is divided by 100 and a, b by 128, which puts them in the ranges of a sigmoid and a tanh.
 """
 
+import numpy as np
 import torch
 from torch import Tensor
 
-_XYZ = torch.tensor(
+_XYZ = np.array(
     [[0.412453, 0.357580, 0.180423], [0.212671, 0.715160, 0.072169], [0.019334, 0.119193, 0.950227]]
 )
-_XYZ /= _XYZ.sum(1, keepdim=True)  # relative to white
-_LAB = torch.tensor([[0, 116 / 100, 0], [500 / 128, -500 / 128, 0], [0, 200 / 128, -200 / 128]])
+_XYZ /= _XYZ.sum(1, keepdims=True)  # relative to white
+_LAB = np.array([[0, 116 / 100, 0], [500 / 128, -500 / 128, 0], [0, 200 / 128, -200 / 128]])
 _KNEE, _BLACK = 6 / 29, 4 / 29
 
 
-def _mix(matrix: Tensor, image: Tensor) -> Tensor:
+def _mix(matrix: np.ndarray, image: Tensor) -> Tensor:
     """Not a matrix product, which autocast would round to half precision."""
-    return (matrix.to(image.device)[..., None, None] * image.unsqueeze(-4)).sum(-3)
+    return (image.new_tensor(matrix)[..., None, None] * image.unsqueeze(-4)).sum(-3)
 
 
 def to_lab(rgb: Tensor) -> Tensor:
@@ -26,8 +27,8 @@ def to_lab(rgb: Tensor) -> Tensor:
 
 
 def to_rgb(lab: Tensor) -> Tensor:
-    roots = _mix(_LAB.inverse(), lab)
+    roots = _mix(np.linalg.inv(_LAB), lab)
     xyz = torch.where(roots + _BLACK > _KNEE, (roots + _BLACK) ** 3, roots * 3 * _KNEE**2)
-    linear, knee = _mix(_XYZ.inverse(), xyz), 0.0031308
+    linear, knee = _mix(np.linalg.inv(_XYZ), xyz), 0.0031308
     curve = 1.055 * linear.clamp(min=knee) ** (1 / 2.4) - 0.055
     return torch.where(linear > knee, curve, 12.92 * linear)

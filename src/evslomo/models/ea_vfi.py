@@ -95,9 +95,9 @@ class EaVfi(TiledModel):
     class Config(TiledModel.Config):
         bins: int = 16
         """Per interval; a multiple of 4."""
-        width: int = 16
+        width: int = 24
         """Channels per interval in the SmoothNets."""
-        head_width: int = 32
+        head_width: int = 48
         kernel: int = 3
         """Taps along each side of a deformable kernel."""
         attention: bool = True

@@ -103,9 +103,9 @@ class EfiNet(TiledModel):
         bins: int = 4
         header: int = 16
         """Channels that each header layer makes."""
-        phase_1: Sequence[int] = (32, 48, 64, 96)
+        phase_1: Sequence[int] = (32, 48, 80, 128)
         """The U-Net's width at each level; likewise for the other phases."""
-        phase_2: Sequence[int] = (32, 48, 64, 96)
+        phase_2: Sequence[int] = (32, 48, 80, 128)
         phase_3: Sequence[int] = (16, 32, 48)
         targets: int = 2
         """The most target times per pair of key frames in training; at least 2 are drawn."""
@@ -146,7 +146,7 @@ class EfiNet(TiledModel):
                 "keys": keys,
                 "events": event_tensor(gap, fraction, self.config.bins, size),
                 "warped": warped,
-                "fraction": torch.tensor(fraction),
+                "fraction": torch.tensor(float(fraction)),
             }
 
     def lightness(self, keys: Tensor, events: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:

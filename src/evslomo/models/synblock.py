@@ -33,7 +33,7 @@ def deformable(image: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
     side, tap = round(taps**0.5), torch.arange(taps, device=image.device)
     places = torch.stack([tap % side, tap // side], dim=1) - side // 2
     points = landing((offsets + places[..., None, None]).flatten(0, 1), image.shape)
-    samples = sample(image, points.view(count, -1, width, 2))
+    samples = sample(image, points.reshape(count, -1, width, 2))
     return (samples.unflatten(2, (taps, height)) * weights[:, None]).sum(2)
 
 
@@ -93,11 +93,12 @@ class SynBlock(nn.Module):
         """(N, T, F, H / 2, W / 2) features and (N * T, C, H, W) frames give (N, C, H, W)."""
         apart = features.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         joined = features.flatten(1, 2).contiguous(memory_format=torch.channels_last)
-        weights = self.weights(apart).float().contiguous()
-        offsets = torch.stack([self.horizontal(apart), self.vertical(apart)], dim=2).float()
+        heads = self.weights, self.horizontal, self.vertical
+        weights, *shifts = (each(apart).contiguous().float() for each in heads)
+        offsets = torch.stack(shifts, dim=2)
         shared = offsets.mean(1)
         motion = lead.motion + OFFSET_GAIN * shared
-        logits = lead.logits + self.masks(self.fuse(joined)).float()
+        logits = lead.logits + self.masks(self.fuse(joined)).contiguous().float()
 
         weights = weights.softmax(1) if self.softmax else weights
         warped = deformable(frames, weights, offsets + (motion - shared)[:, None])
@@ -125,7 +126,7 @@ class Synthesis(nn.Module):
 
         `frames` is (N, T, C, H, W), and `shares` (N, T) is what the masks are relative to.
         """
-        sources = three_sizes(frames.flatten(0, 1))
+        sources = three_sizes(frames.flatten(0, 1).contiguous())
         if self.pyramid:
             sources[1:] = [sources[n] - enlarge(sources[n - 1]) for n in (1, 2)]
         lead = Lead(frames.new_zeros(1, 2, 1, 1), shares.clamp(min=1e-9).log()[..., None, None])
@@ -156,4 +157,4 @@ def key_shares(gap: Gap, fraction: float) -> Tensor:
     """(T,) weights of a cross-fade, with a little for each outer key frame that exists."""
     outer = OUTER_SHARE * fraction * (1 - fraction)
     before, after = (outer if frame else 0.0 for frame in (gap.before, gap.after))
-    return torch.tensor([before, 1 - fraction, fraction, after])
+    return torch.tensor([before, 1 - fraction, fraction, after], dtype=torch.float32)

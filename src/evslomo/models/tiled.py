@@ -10,8 +10,9 @@ from torch import Tensor
 from evslomo.core import Clip, Contrast, Frame, Gap, InputError, Size, Span
 from evslomo.models import windows
 from evslomo.models.base import Batch, Model, to_tensor
+from evslomo.models.precision import fast_bfloat16
 from evslomo.signal.contrast import fit_contrast
-from evslomo.signal.images import resize
+from evslomo.signal.images import as_rgb8, resize
 from evslomo.signal.voxels import voxel_grid
 
 UNIT_CONTRAST = 0.25
@@ -85,7 +86,8 @@ class TiledModel(Model):
         for window in windows.tiles(state.size, self.config.tile_px):
             weights = torch.from_numpy(windows.tile_weights(window, state.size)).to(self.device)
             for n, inputs in enumerate(self.inputs(windows.crop(state, window), fractions)):
-                tile = self(**{name: value[None].to(self.device) for name, value in inputs.items()})
+                with torch.autocast(self.device.type, torch.bfloat16, fast_bfloat16(self.device)):
+                    tile = self(**{name: x[None].to(self.device) for name, x in inputs.items()})
                 frames[n, :, window.rows, window.columns] += weights * tile[0]
         if state.mask is not None:
             # To these networks no events means no motion, which is untrue where none are seen.
@@ -128,4 +130,4 @@ class TiledModel(Model):
 
 
 def _rgb(frame: Frame) -> Frame:
-    return frame if frame.image.ndim == 3 else replace(frame, image=np.dstack([frame.image] * 3))
+    return replace(frame, image=as_rgb8(frame.image))

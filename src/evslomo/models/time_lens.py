@@ -63,7 +63,7 @@ class TimeLens(TiledModel):
         for fraction in fractions:
             spans = split_at(gap, fraction)
             events = torch.stack([event_voxels(gap, s, self.config.bins, gap.size) for s in spans])
-            yield {"keys": keys, "events": events, "fraction": torch.tensor(fraction)}
+            yield {"keys": keys, "events": events, "fraction": torch.tensor(float(fraction))}
 
     def stages(self, keys: Tensor, events: Tensor, fraction: Tensor) -> Batch:
         """The RGB frame of each module, by its name in `STAGES`, as in table 4.2."""
