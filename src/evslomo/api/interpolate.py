@@ -1,14 +1,57 @@
 """Slow motion from a recording."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from numpy.typing import ArrayLike
 
 from evslomo.core import Recording
+from evslomo.io.output import ImageFormat, Output
 from evslomo.io.text import read_times
 from evslomo.models import Model, load_model
-from evslomo.pipeline import SlowMotion, output_times
+from evslomo.pipeline import SlowMotion, Summary, output_times
+from evslomo.pipeline.cluster import connected
+from evslomo.pipeline.job import Job, Progress, View, no_progress
 from evslomo.rig import Rig
+
+
+class Interpolation(SlowMotion):
+    """Slow motion to iterate over or to save."""
+
+    def save(
+        self,
+        path: str | Path,
+        *,
+        playback_fps: float | None = None,
+        image_format: ImageFormat = "png",
+        panels: bool = False,
+        overwrite: bool = False,
+        workers: int | None = None,
+        cluster: str | None = None,
+        segment_frames: int | None = None,
+        inputs: Iterable[str | Path | None] = (),
+        progress: Progress = no_progress,
+    ) -> Summary:
+        """Write a video if `path` has a video extension, else a folder of images.
+
+        A long run is written in segments of about `segment_frames`, and the same call carries on
+        from those that an interrupted one finished. `workers` processes make the segments, on this
+        machine or on the Ray `cluster` at that address. `panels` shows each frame among what went
+        into it. `inputs` are the paths that `overwrite` must spare.
+        """
+        fps = 1e6 / self.recording.key_frames.interval_us if playback_fps is None else playback_fps
+        output = Output.plan(
+            path, fps, overwrite, self.recording, self.times_us, image_format, inputs
+        )
+        view: View | None = None
+        if panels:
+            from evslomo.report import panels as comparison
+
+            view = comparison.panels
+        job = Job(self, output, view, segment_frames)
+        with connected(workers, cluster) as pool:
+            self.summary = job.run(pool, progress)
+        return self.summary
 
 
 def interpolate(
@@ -21,7 +64,7 @@ def interpolate(
     quality: str = "standard",
     device: str | None = None,
     rig: str | Path | Rig = "auto",
-) -> SlowMotion:
+) -> Interpolation:
     """The recording's slow motion: an iterable of frames, which are made as they are asked for.
 
     Give one of `factor` (times the input's median rate; 8 by default), `fps` (frames per second
@@ -30,4 +73,4 @@ def interpolate(
     times_us = read_times(times) if isinstance(times, str | Path) else times
     timeline = output_times(recording.key_frames, factor, fps, times_us)
     loaded = model if isinstance(model, Model) else load_model(model, device, quality)
-    return SlowMotion(recording, timeline, loaded, rig)
+    return Interpolation(recording, timeline, loaded, rig)

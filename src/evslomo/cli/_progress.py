@@ -8,8 +8,10 @@ Item = TypeVar("Item")
 
 
 def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+    if not sys.stderr.isatty():
+        return items
     from rich.console import Console
+    from rich.markup import escape
     from rich.progress import track
 
-    console, hidden = Console(stderr=True), not sys.stderr.isatty()
-    return track(items, label, total, console=console, transient=True, disable=hidden)
+    return track(items, escape(label), total, console=Console(stderr=True), transient=True)

@@ -1,17 +1,21 @@
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 import evslomo
-from evslomo.cli._options import Device, Output, Overwrite, Rig, Source, source_options
+from evslomo.cli._options import Device, Output, Overwrite, Rig, source_options
 from evslomo.cli._progress import with_progress
 
 
 @source_options
 def interpolate(
-    source: Source,
+    sources: Annotated[
+        list[Path],
+        Argument(
+            metavar="SOURCE...", help="Camera files, dataset folders, folders of images or videos."
+        ),
+    ],
     output: Output,
     factor: Annotated[
         float | None, Option(metavar="N", help="N times the input's frame rate; 8 by default.")
@@ -37,20 +41,30 @@ def interpolate(
     panels: Annotated[
         bool, Option("--panels", help="Show input, events, result, flow and foreground.")
     ] = False,
+    workers: Annotated[
+        int | None, Option(metavar="N", help="Share the work among N processes, with Ray.")
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="HOST:PORT|auto", help="Run the workers on this Ray cluster.")
+    ] = None,
+    segment_frames: Annotated[
+        int | None, Option(metavar="N", help="Keep the work done so far about every N frames.")
+    ] = None,
     rig: Rig = "auto",
     device: Device = None,
     overwrite: Overwrite = False,
     **reading: Any,
 ) -> None:
-    """Make slow motion: a video if OUT has a video extension, else a folder of images."""
-    from evslomo.io.output import check_frames_output, write_frames
+    """Make slow motion: a video if OUT has a video extension, else a folder of images.
 
-    inputs = [source, times, reading["events"], reading["timestamps"]]
-    check_frames_output(output, overwrite, inputs)
-    recording = evslomo.open(source, **reading)
-    input_fps = 1e6 / recording.key_frames.interval_us
-    slow = evslomo.interpolate(
-        recording,
+    With several sources, {name} in OUT stands for each one's name. After an interruption, the
+    same command carries on where it stopped.
+    """
+    from evslomo.api.interpolate_files import interpolate_files
+
+    batch = interpolate_files(
+        *sources,
+        output=output,
         factor=factor,
         fps=fps,
         times=times,
@@ -58,20 +72,16 @@ def interpolate(
         quality=quality,
         device=device,
         rig=rig,
-    )
-    frames: Iterable[evslomo.Frame] = slow
-    if panels:
-        from evslomo.report import panels as comparison
-
-        frames = comparison.panels(slow.recording, frames)
-    write_frames(
-        with_progress(frames, len(slow), "Interpolating"),
-        output,
-        fps=input_fps if playback_fps is None else playback_fps,
-        overwrite=overwrite,
-        source=recording,
-        times_us=slow.times_us,
+        playback_fps=playback_fps,
         image_format=image_format,
-        inputs=inputs,
+        panels=panels,
+        overwrite=overwrite,
+        workers=workers,
+        cluster=cluster,
+        segment_frames=segment_frames,
+        progress=with_progress,
+        on_written=lambda path, summary: print(f"{path}: {summary}.", flush=True),
+        **reading,
     )
-    print(f"{output}: {slow.summary}.")
+    if batch.failures:
+        raise evslomo.InputError(batch.trouble())

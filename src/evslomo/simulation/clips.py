@@ -50,7 +50,7 @@ def layered_clip(photos: Sequence[np.ndarray], shape: Shape, rng: np.random.Gene
 
 
 def footage_clip(images: Sequence[np.ndarray], shape: Shape, rng: np.random.Generator) -> Clip:
-    """Real motion: a moving window on consecutive 8-bit RGB frames, some of them withheld."""
+    """Real motion: a moving window on consecutive 8-bit RGB frames, some withheld."""
     reach = 1 + 2 * (shape.context + _LEAD)
     steps = int(np.clip(log_uniform(rng, 2, 14), 2, max(2, (len(images) - 3) / reach)))
     lead = int(np.ceil(steps * (_LEAD + shape.context)))
@@ -86,7 +86,7 @@ def _record(
     shape: Shape,
     rng: np.random.Generator,
 ) -> Clip:
-    """Take frames from `expose`, and events from `light`, which is looked at `steps` times a gap."""
+    """Take frames from `expose`, and events from `light`, looked at `steps` times a gap."""
     size = Size(shape.side, shape.side)
     lit, camera = _lighting(size, rng), _camera(size, rng)
 

@@ -158,12 +158,14 @@ def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Genera
     camera = random_path(start, [camera_px, camera_px, turn, zoom, bend], rng)
     layers = [Layer(back, camera, clouds(size, int(rng.integers(2, 6)), 2, rng))]
 
-    for _ in range(rng.choice(7, p=[0.1, 0.12, 0.18, 0.2, 0.15, 0.15, 0.1])):
-        across = log_uniform(rng, 6, 40) if rng.random() < 0.45 else view * rng.uniform(0.25, 1)
+    small = rng.choice([0.3, 1], p=[0.85, 0.15] if camera_px else [0.4, 0.6])
+    for _ in range(rng.integers(3, 9) if small == 1 else rng.integers(6)):
+        across = log_uniform(rng, 8, 48) if rng.random() < small else view * rng.uniform(0.25, 1)
         side = int(TEXELS * across)
-        colours = surface(photos, Size(side, side), rng)
-        if rng.random() < 0.3:
-            colours = cv2.convertScaleAbs(colours, alpha=rng.choice([0.3, 3]))
+        colours = surface(photos, Size(side, side), rng, log_uniform(rng, min(across / 80, 1), 1))
+        if rng.random() < 0.35:
+            contrast, middle = rng.choice([0.4, 2, 4]), rng.uniform(30, 230)
+            colours = (middle + contrast * (colours - colours.mean())).clip(0, 255).astype(np.uint8)
         speed = log_uniform(rng, 1, 50) if rng.random() < 0.97 else log_uniform(rng, 50, 200)
         if camera_px and rng.random() < 0.5:
             speed = camera_px * log_uniform(rng, 0.1, 0.8)

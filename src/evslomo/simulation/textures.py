@@ -37,11 +37,15 @@ def procedural(rng: np.random.Generator, side: int = 512) -> np.ndarray:
     return (image + np.atleast_3d(grain)).clip(0, 255).astype(np.uint8)
 
 
-def surface(photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator) -> np.ndarray:
+def surface(
+    photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator, zoom: float = 1
+) -> np.ndarray:
     """A random part of a random RGB photograph, at random zoom and sharpness: (H, W, 3) uint8."""
     photo = photos[rng.integers(len(photos))] if len(photos) else procedural(rng)
     whole = Size.of(photo)
-    zoom = max(log_uniform(rng, 0.7, 2.4), size.width / whole.width, size.height / whole.height)
+    zoom = max(
+        zoom * log_uniform(rng, 0.7, 2.4), size.width / whole.width, size.height / whole.height
+    )
     width, height = (max(1, int(n / zoom)) for n in size)
     left, top = rng.integers(whole.width - width + 1), rng.integers(whole.height - height + 1)
     part = resize(photo[top : top + height, left : left + width], size)

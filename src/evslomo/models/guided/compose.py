@@ -27,7 +27,11 @@ def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None =
         fields = F.interpolate(fields * stretch, (height, width), mode="bilinear")
         unmoved, origin = [first, last], fields.new_zeros(())
     else:
-        unmoved = [warp(key, origin.expand_as(fields[:, :2]), "nearest") for key in (first, last)]
+        unmoved = list(
+            warp(torch.cat([first, last], 1), origin.expand_as(fields[:, :2]), "nearest").chunk(
+                2, 1
+            )
+        )
     back, on, weights, damping, residual = fields.split([2, 2, 4, 1, 1], 1)
     moved = [warp(first, back + origin, "bicubic"), warp(last, on + origin, "bicubic")]
     mixture = (torch.stack(moved + unmoved, 1) * weights[:, :, None]).sum(1)

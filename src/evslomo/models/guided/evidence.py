@@ -1,5 +1,7 @@
 """All that can be worked out about a gap in closed form, before any network runs."""
 
+import math
+from itertools import accumulate, pairwise
 from typing import Generic, NamedTuple, TypeVar
 
 import cv2
@@ -7,12 +9,15 @@ import numpy as np
 
 from evslomo.core import Gap, Size
 from evslomo.core.compiled import compiled
+from evslomo.models.guided.trajectories import Trajectories
 from evslomo.signal.contrast import fit_contrast, lateness, moments, solve
-from evslomo.signal.flow import dis_flow, follow, linear_flows
-from evslomo.signal.images import blur, luminance, resize
+from evslomo.signal.flow import dis_flow, follow, linear_flows, resize_flow
+from evslomo.signal.images import blur, luminance, resize, within
 from evslomo.signal.sums import counts, spread
 
 STRIDE = 4  # of the network's features; planes are padded to a multiple of it
+_STEPS = 5  # of the trajectories through a gap
+_CHAIN_PIXELS = 34_000  # the most at which they are followed
 _NEAR = 0.15  # the share of the gap, on each side of the target, in which events count as near
 
 Array = TypeVar("Array")
@@ -36,7 +41,7 @@ class Planes(NamedTuple, Generic[Array]):
 
 
 class Evidence:
-    """The per-gap work at the working size: calibration, event totals and key-frame flow."""
+    """The per-gap work at the working size: calibration, event totals and motion."""
 
     def __init__(self, gap: Gap, size: Size) -> None:
         self.gap, self.size = gap, size
@@ -45,40 +50,45 @@ class Evidence:
         self.keys = [self._fit(luminance(key.image, size)) for key in (gap.first, gap.last)]
         first, last = self.keys
 
-        halves = [resize(key, self.half) for key in self.keys]
+        self.halves = halves = [resize(key, self.half) for key in self.keys]
         self.forward, self.backward = dis_flow(*halves), dis_flow(*halves[::-1])
-        self.quarters = [resize(key, self.quarter) for key in halves]
         ratios = (follow(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
         self.gain = float(np.median(ratios).clip(0.5, 2))
+        self.quieting = self._quieting()
 
         prior = gap.contrast or fit_contrast([gap])
         products = moments(gap, [prior.dark])[0]
-        self.contrast = solve(products, prior)
-        on, off, dark, fit = self.contrast
-
-        self.events = events = gap.events.during(gap.span)
-        self.times = ((events.t - gap.first.time_us) / gap.span.duration_us).astype(np.float32)
-        self.previous = _previous(events.x, events.y, self.times, *gap.grid.shape)
-        ons, offs = map(self._fit, counts(events, gap.grid))
-        self.count = blur(ons + offs, 0.5)
-        self.log_first = np.log(first + dark)
-        self.closing = np.log(last + dark) - self.log_first - (on * ons - off * offs)
-        mask = np.ones(gap.grid.shape, bool) if gap.mask is None else gap.mask
-        self.seen = self._fit(mask.astype(np.float32)) * bool(len(events))
-        change = 4 * np.abs(last - first) + 5 * np.minimum(self.count, 1)
-        self.active = (blur(change, 2) - 0.5).clip(0, 1)
-
-        self.quieting = self._quieting()
-
+        self.contrast = on, off, dark, fit = solve(products, prior)
         coarseness = max(np.log2(size.width / gap.grid.width), 0)
         step = (on + off) / 2 * 4**coarseness
         self.scalars = [fit, prior.fit, 8 * lateness(products), coarseness, np.tanh(2 * step)]
 
+        self.events = events = gap.events.during(gap.span)
+        self.times = ((events.t - gap.first.time_us) / gap.span.duration_us).astype(np.float32)
+        self.previous = _previous(events.x, events.y, self.times, *gap.grid.shape)
+        knots = np.searchsorted(self.times, np.linspace(0, 1, _STEPS + 1)[1:-1]).tolist()
+        parts = (events[a:b] for a, b in pairwise([0, *knots, None]))
+        running = list(accumulate(counts(part, gap.grid, size) for part in parts))
+        changes = [self._fit(on * ons - off * offs) for ons, offs in running]
+        totals = [blur(self._fit(ons + offs), 0.5) for ons, offs in running]
+        self.count, self.log_first = totals[-1], np.log(first + dark)
+        self.closing = np.log(last + dark) - self.log_first - changes[-1]
+
+        mask = np.ones(gap.grid.shape, np.float32) if gap.mask is None else gap.mask
+        self.seen = self._fit(mask.astype(np.float32, copy=False)) * bool(len(events))
+        change = 4 * np.abs(last - first) + 5 * np.minimum(self.count, 1)
+        self.active = (blur(change, 2) - 0.5).clip(0, 1)
+        if len(events):
+            guides = [
+                self._guide(changes[n - 1], totals[n - 1], n / _STEPS) for n in range(1, _STEPS)
+            ]
+            small = min(self.half, within(self.padded, _CHAIN_PIXELS))
+            self.trajectories = Trajectories([resize(i, small) for i in (first, *guides, last)])
+
     def _fit(self, plane: np.ndarray) -> np.ndarray:
-        right, below = np.subtract(self.padded, self.size).tolist()
-        return cv2.copyMakeBorder(
-            resize(plane, self.size), 0, below, 0, right, cv2.BORDER_REPLICATE
-        )
+        plane = resize(plane, self.size)
+        right, below = self.padded.width - self.size.width, self.padded.height - self.size.height
+        return cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REPLICATE)
 
     def _quieting(self) -> np.ndarray:
         first, last = self.keys
@@ -89,6 +99,12 @@ class Evidence:
             alike = 1 / (1 + np.square(np.square(blur(difference**2, 1.5) / (2 * min(noise, 50)))))
             total, weights = total + alike * difference, weights + alike
         return total / weights / 255
+
+    def _guide(self, change: np.ndarray, count: np.ndarray, fraction: float) -> np.ndarray:
+        """Integrate from the first key frame; share out the closing error by the events so far."""
+        share, dark = (count + fraction / 2) / (self.count + 0.5), self.contrast.dark
+        log_light = self.log_first + change + share * self.closing
+        return np.exp(log_light.clip(math.log(dark), math.log(255 + dark))) - dark
 
     def _gains(self, guide: np.ndarray, fraction: float) -> np.ndarray:
         """What brings each key frame to the new frame's overall brightness.
@@ -102,32 +118,30 @@ class Evidence:
         certainty = min(10 * abs(np.clip(1, low, high) - 1), 1)
         return gains * np.float32(middle**certainty)
 
+    def _flows(self, guide: np.ndarray, gains: np.ndarray, fraction: float) -> np.ndarray:
+        """The guide's flows to both key frames, then the even ones: (8, H/2, W/2)."""
+        even = list(linear_flows(self.forward, self.backward, fraction))
+        guided, guide = even.copy(), resize(guide, self.half)
+        for n, chained in enumerate(self.trajectories.at(fraction) if len(self.events) else ()):
+            key = self.halves[n] * gains[n]
+            direct = dis_flow(resize(guide, self.quarter), resize(key, self.quarter))
+            direct, chained = resize_flow(direct, self.half), resize_flow(chained, self.half)
+            # The direct flow is the more precise, where it has not lost a fast object.
+            lost, found = (blur(cv2.absdiff(follow(key, f), guide), 2) for f in (direct, chained))
+            guided[n] = cv2.copyTo(chained, (1.2 * found + 1 < lost).view(np.uint8), direct)
+            if self.gap.mask is not None:
+                cv2.copyTo(even[n], (resize(self.seen, self.half) < 0.5).view(np.uint8), guided[n])
+        return 2 * np.stack([plane for flow in guided + even for plane in cv2.split(flow)])
+
     def at(self, fraction: float) -> dict[str, np.ndarray]:
         """The network's inputs for one new frame (see `GuidedNet.forward`), and `gains`."""
         on, off, dark, _ = self.contrast
         events, sums = self.events, np.zeros((5, *self.gap.grid.shape), np.float32)
         _sum(events.x, events.y, events.p, self.times, self.previous, fraction, on, off, sums)
         change, count, pending, recent, coming = map(self._fit, sums)
-
-        # Integrate from the first key frame, and share out the closing error by the events so far.
         count = blur(count, 0.5)
-        share = (count + fraction / 2) / (self.count + 0.5)
-        light = np.exp(
-            np.minimum(self.log_first + change + share * self.closing, np.log(255 + dark))
-        )
-        slope = light / 255
-        guide = np.maximum(light - dark, 0)
-
-        linear = np.dstack(linear_flows(self.forward, self.backward, fraction))
-        guided = linear
-        gains = self._gains(guide, fraction)
-        if len(events):
-            small = resize(guide, self.quarter)
-            flows = [dis_flow(small, key * k) for key, k in zip(self.quarters, gains, strict=True)]
-            guided = 2 * resize(np.dstack(flows), self.half)
-            if self.gap.mask is not None:
-                guided = np.where(resize(self.seen, self.half)[..., None] > 0.5, guided, linear)
-
+        guide = self._guide(change, count, fraction)
+        gains, slope = self._gains(guide, fraction), (guide + dark) / 255
         first, last = (key * (k / 255) for key, k in zip(self.keys, gains, strict=True))
         planes = Planes(
             guide=guide / 255,
@@ -136,19 +150,20 @@ class Evidence:
             active=self.active,
             seen=self.seen,
             before=np.log(count + 1),
-            after=np.log(np.maximum(self.count - count, 0) + 1),
+            after=np.log(np.abs(self.count - count) + 1),
             closing=self.closing * slope,
             pending=pending * slope,
             recent=recent * slope,
             coming=coming * slope,
             quieting=self.quieting,
         )
+        stacked = np.stack(planes, dtype=np.float32)
         return {
-            "keys": np.stack([first, last]),
+            "keys": stacked[1:3],
             "gains": gains.reshape(2, 1, 1),
             "origin": np.zeros((2, 1, 1), np.float32),
-            "planes": np.stack(planes, dtype=np.float32),
-            "flows": 2 * np.concatenate([guided.transpose(2, 0, 1), linear.transpose(2, 0, 1)]),
+            "planes": stacked,
+            "flows": self._flows(guide, gains, fraction),
             "scalars": np.array([fraction, *self.scalars], np.float32).reshape(-1, 1, 1),
         }
 

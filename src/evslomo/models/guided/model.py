@@ -11,10 +11,10 @@ from torch import Tensor
 from evslomo.core import Clip, Gap
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image
-from evslomo.models.guided.evidence import STRIDE, Evidence
+from evslomo.models.guided.evidence import Evidence
 from evslomo.models.guided.network import Fields, GuidedNet
 from evslomo.models.precision import fast_bfloat16
-from evslomo.signal.images import luminance, within
+from evslomo.signal.images import within
 
 _INPUTS = ("keys", "origin", "planes", "flows", "scalars")
 _FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
@@ -80,15 +80,18 @@ class Guided(Model):
     def study(self, clip: Clip) -> list[dict[str, np.ndarray]]:
         """Each true frame's inputs and targets, in half precision to fit many in memory."""
         evidence = Evidence(clip.gap, clip.gap.size)
-        width, height = (n // STRIDE * STRIDE for n in clip.gap.size)
+        colours = np.stack([to_tensor(key.image) for key in (clip.gap.first, clip.gap.last)])
         studied = []
         for n, truth in enumerate(clip.truths):
             arrays = evidence.at(clip.gap.fraction(truth.time_us))
-            arrays["truth"] = luminance(truth.image)[None, :height, :width] / 255
-            flows = np.full((4, height, width), np.nan) if clip.flows is None else clip.flows[n]
-            arrays["true_flows"] = (
-                flows[:, :height:2, :width:2] + flows[:, 1:height:2, 1:width:2]
-            ) / 2
+            arrays["truth"] = to_tensor(truth.image).numpy()
+            arrays["colours"] = (colours * arrays.pop("gains")[:, None]).reshape(
+                -1, *clip.gap.size.shape
+            )
+            flows = (
+                np.full((4, *clip.gap.size.shape), np.nan) if clip.flows is None else clip.flows[n]
+            )
+            arrays["true_flows"] = (flows[:, ::2, ::2] + flows[:, 1::2, 1::2]) / 2
             studied.append({name: array.astype(np.float16) for name, array in arrays.items()})
         return studied
 
@@ -101,9 +104,9 @@ class Guided(Model):
         left, top = 2 * rng.integers((side - crop) // 2 + 1, size=2)
         mirror_x, mirror_y, transpose = rng.random(3) < 0.5
         flips = [-1] * int(mirror_x) + [-2] * int(mirror_y)
-        for name in ("keys", "planes", "truth", "flows", "true_flows"):
+        for name in ("keys", "colours", "planes", "truth", "flows", "true_flows"):
             values, step = batch[name], 2 if name.endswith("flows") else 1
-            if name != "keys":
+            if name not in ("keys", "colours"):
                 values = values[
                     :, top // step : (top + crop) // step, left // step : (left + crop) // step
                 ]
@@ -123,7 +126,7 @@ class Guided(Model):
         True flows guide the early part of a run; the picture alone matters at its end.
         """
         fields = self(batch)
-        first, last = batch["keys"].chunk(2, 1)
+        first, last = batch["colours"].chunk(2, 1)
         image = compose(first, last, _stacked(fields), batch["origin"])
         error = (image - batch["truth"]).square().mean((1, 2, 3))
         known = batch["true_flows"][:, 0, 0, 0].isfinite()
