@@ -104,6 +104,9 @@ class Run:
             c.method: SlowMotion(c.given(seen), truths.times_us, cast(Model, model), "none")
             for c, model in zip(self._contenders, self._models, strict=True)
         }
+        alike = [motion for motion in motions.values() if motion.recording is seen]
+        for motion in alike[1:]:
+            motion.survey = alike[0].survey  # It depends on the recording alone.
         with ExitStack() as stack:
             made = {m: stack.enter_context(closing(f.image for f in s)) for m, s in motions.items()}
             for index, frame, pair in zip(indices.tolist(), truths, around, strict=True):
