@@ -1,23 +1,32 @@
-"""Output frames as a video or a folder of images, chosen by the output's name."""
+"""Output frames as a video or a folder of images, chosen by the output's name.
+
+FFmpeg takes a while to load, so it is imported only for video.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from evslomo.core import Frame, InputError, Recording
-from evslomo.io.audio import matching_sound
-from evslomo.io.images import IMAGE_SUFFIXES, write_images
+from evslomo.io.containers import CONTAINERS, GIF, Container
+from evslomo.io.images import IMAGE_SUFFIXES, list_images, read_image, write_images
 from evslomo.io.staging import check_output, staged
-from evslomo.io.video import index_video
-from evslomo.io.video_writer import CONTAINERS, write_video
+
+if TYPE_CHECKING:
+    from evslomo.io.audio import Sound
+    from evslomo.io.video_colour import Look
 
 ImageFormat = Literal["png", "tiff"]
 
 _FRAME_FILES = r"\d{6,}\.(png|tiff)|timestamp\.txt"
+_PIECE = "piece.nut"
 _OTHER_VIDEOS = {
     ".3gp",
     ".flv",
@@ -42,7 +51,7 @@ def check_frames_output(
             f"{path}: frames cannot be written as one {Path(path).suffix} file.",
             f"End the name in {', '.join(CONTAINERS)}, or name a folder for the images.",
         )
-    check_output(path, overwrite, holds=_holds(path), inputs=inputs)
+    check_output(path, overwrite, holds=_holds(Path(path)), inputs=inputs)
 
 
 def write_frames(
@@ -62,28 +71,116 @@ def write_frames(
     frames' `times_us`, if the output plays at the scene's speed. `inputs` are the paths that
     `overwrite` must spare. Nothing is taken from `frames` until the path has been checked.
     """
-    video = source.video if source else None
-    check_frames_output(path, overwrite, [*inputs, video])
-    container = CONTAINERS.get(Path(path).suffix.lower())
-    if container and not (math.isfinite(fps) and fps >= 1e-3):
-        raise InputError(f"{path} cannot play at {fps:g} fps.", "Give a --playback-fps above 0.")
-    look = sound = None
-    if container and source and video:
-        index = index_video(video)
-        look = index.look
-        if times_us is not None and container.sound_codec:
-            played_fps = min(fps, container.max_fps)
-            sound = matching_sound(video, index, source.key_frames.times_us, times_us, played_fps)
-
-    with staged(path, overwrite, holds=_holds(path)) as draft:
-        frames = _not_empty(iter(frames), path)
-        if container is None:
-            return write_images(frames, draft, f".{image_format}")
-        return write_video((frame.image for frame in frames), draft, fps, look, sound)
+    output = Output.plan(path, fps, overwrite, source, times_us, image_format, inputs)
+    with output.staged() as draft:
+        return output.write(frames, draft)
 
 
-def _holds(path: str | Path) -> str | None:
-    return None if Path(path).suffix.lower() in CONTAINERS else _FRAME_FILES
+@dataclass(frozen=True)
+class Output:
+    """How frames are to be written: all at once, or as segments that are joined afterwards."""
+
+    path: Path
+    fps: float
+    overwrite: bool
+    image_format: ImageFormat
+    look: "Look | None"
+    sound: "Sound | None"
+
+    @classmethod
+    def plan(
+        cls,
+        path: str | Path,
+        fps: float,
+        overwrite: bool,
+        source: Recording | None,
+        times_us: np.ndarray | None,
+        image_format: ImageFormat,
+        inputs: Iterable[str | Path | None],
+    ) -> "Output":
+        """Check the path and look at the source; see `write_frames`."""
+        video, container = source.video if source else None, container_of(path)
+        check_frames_output(path, overwrite, [*inputs, video])
+        if container and not (math.isfinite(fps) and fps >= 1e-3):
+            raise InputError(
+                f"{path} cannot play at {fps:g} fps.", "Give a --playback-fps above 0."
+            )
+        look = sound = None
+        if container and source and video:
+            from evslomo.io.audio import matching_sound
+            from evslomo.io.video import index_video
+
+            index = index_video(video)
+            look = index.look
+            if times_us is not None and container.sound_codec:
+                keys_us, played_fps = source.key_frames.times_us, min(fps, container.max_fps)
+                sound = matching_sound(video, index, keys_us, times_us, played_fps)
+        return cls(Path(path), fps, overwrite, image_format, look, sound)
+
+    def staged(self, within: Path | None = None) -> AbstractContextManager[Path]:
+        """The draft that `write` or `join` is to make."""
+        return staged(self.path, self.overwrite, holds=_holds(self.path), within=within)
+
+    def write(self, frames: Iterable[Frame], draft: Path) -> int:
+        frames = _not_empty(iter(frames), self.path)
+        if not container_of(self.path):
+            return write_images(frames, draft, f".{self.image_format}")
+        return self._write_video((frame.image for frame in frames), draft)
+
+    def write_segment(self, frames: Iterable[Frame], folder: Path) -> None:
+        """Make a folder that holds some of the frames, encoded for good wherever that can be."""
+        if not self._has_pieces:
+            write_images(frames, folder, f".{self.image_format}")
+            return
+        from evslomo.io.video_writer import write_piece
+
+        folder.mkdir()
+        write_piece((f.image for f in frames), folder / _PIECE, self.path, self.fps, self.look)
+
+    def join(self, segments: Sequence[Path], draft: Path) -> None:
+        """Make the output from the folders of `write_segment`, which stay as they are."""
+        if self._has_pieces:
+            from evslomo.io.video_writer import join_pieces
+
+            pieces = [folder / _PIECE for folder in segments]
+            join_pieces(pieces, draft, self.fps, self.look, self.sound)
+            return
+        images = chain.from_iterable(map(list_images, segments))
+        if container_of(self.path):
+            self._write_video(map(read_image, images), draft)
+            return
+        draft.mkdir()
+        for count, image in enumerate(images):
+            _link_or_copy(image, draft / f"{count:06d}{image.suffix}")
+        with (draft / "timestamp.txt").open("wb") as times:
+            times.writelines((folder / "timestamp.txt").read_bytes() for folder in segments)
+
+    @property
+    def _has_pieces(self) -> bool:
+        """A GIF's frames depend on its first one, so its segments are images."""
+        container = container_of(self.path)
+        return container is not None and container.encoder is not GIF
+
+    def _write_video(self, images: Iterator[np.ndarray], draft: Path) -> int:
+        from evslomo.io.video_writer import write_video
+
+        return write_video(images, draft, self.fps, self.look, self.sound)
+
+
+def container_of(path: str | Path) -> Container | None:
+    """The kind of video that a name asks for; None for a folder of images."""
+    return CONTAINERS.get(Path(path).suffix.lower())
+
+
+def _holds(path: Path) -> str | None:
+    return None if container_of(path) else _FRAME_FILES
+
+
+def _link_or_copy(file: Path, twin: Path) -> None:
+    try:
+        twin.hardlink_to(file)
+    except OSError:  # FAT and some network drives have no links.
+        shutil.copyfile(file, twin)
 
 
 def _not_empty(frames: Iterator[Frame], path: str | Path) -> Iterator[Frame]:

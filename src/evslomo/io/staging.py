@@ -2,10 +2,10 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evslomo.core import InputError
 
@@ -61,14 +61,17 @@ def staged(
     *,
     holds: str | None = None,
     inputs: Iterable[str | Path | None] = (),
+    within: Path | None = None,
 ) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it to `path` if the block succeeds.
 
-    The caller makes the file or folder. A folder needs `holds`; see `check_output`.
+    The caller makes the file or folder. A folder needs `holds`; see `check_output`. The temporary
+    path is alone in a new folder, beside `path` or `within` a folder of the same drive.
     """
     check_output(path, overwrite, holds=holds, inputs=inputs)
     target = Path(path).resolve()
-    with tempfile.TemporaryDirectory(".partial", ".evslomo-", _home(target)) as scratch:
+    home = within or _home(target)
+    with TemporaryDirectory(".partial", ".evslomo-", home, ignore_cleanup_errors=True) as scratch:
         draft = Path(scratch, Path(path).name)
         try:
             yield draft

@@ -1,58 +1,27 @@
-"""Frames as a video file."""
+"""Frames as a video file, at once or from pieces that were encoded apart."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
+from av.container import OutputContainer
 
 from evslomo.core import InputError, Size, warn
 from evslomo.io.audio import Sound, SoundTracks
+from evslomo.io.containers import CONTAINERS, FFV1, GIF, H264, VP9, Container, Encoder
 from evslomo.io.video_colour import RGB, Converter, Look, array_format, usual_matrix
-
-
-@dataclass(frozen=True)
-class Encoder:
-    """An FFmpeg encoder with its options, named as on FFmpeg's command line."""
-
-    codec: str
-    options: dict[str, str]
-
-
-# Neither lossy encoder looks ahead, so each holds only a few frames, even at 4K.
-H264 = Encoder("libx264", {"preset": "superfast", "crf": "16", "bf": "0"})
-VP9 = Encoder(
-    "libvpx-vp9",
-    {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "14", "b": "0"},
-)
-FFV1 = Encoder("ffv1", {"g": "1"})
-GIF = Encoder("gif", {})
 
 # Where libswscale puts halved colour samples; untagged, decoders would move them half a pixel.
 _CHROMA_SITE = {"chroma_sample_location": "center"}
-
-
-@dataclass(frozen=True)
-class Container:
-    muxer: str
-    encoder: Encoder
-    sound_codec: str | None
-    max_fps: float
-
-
-CONTAINERS = {
-    ".mp4": Container("mp4", H264, "aac", 60_000),
-    ".m4v": Container("mp4", H264, "aac", 60_000),
-    ".mov": Container("mov", H264, "aac", 60_000),
-    ".webm": Container("webm", VP9, "libopus", 1000),
-    ".mkv": Container("matroska", FFV1, "flac", 1000),
-    ".avi": Container("avi", FFV1, "pcm_s16le", 1000),
-    ".gif": Container("gif", GIF, None, 50),
-}
+# NUT keeps packets as the encoder made them, where other containers rewrite H.264.
+_PIECE_FORMAT = "nut"
 
 
 def exact_rate(fps: float) -> Fraction:
@@ -92,6 +61,62 @@ def encoding(
     return encoder, f"yuv{chroma}p10le" if deep and encoder is H264 else f"yuv{chroma}p", look
 
 
+class _Picture:
+    """The video track for images like `like` in the file at `path`."""
+
+    def __init__(self, path: Path, like: np.ndarray, fps: float, source: Look | None) -> None:
+        self.path, self.like, self.fps = path, like, fps
+        self.container = CONTAINERS[path.suffix.lower()]
+        self.encoder, self.pixel_format, self.look = encoding(self.container, like, source)
+        self.rate = exact_rate(min(fps, self.container.max_fps))
+
+    def add_to(self, output: OutputContainer) -> av.VideoStream:
+        options = self.encoder.options | _CHROMA_SITE
+        stream = output.add_stream(self.encoder.codec, self.rate, options)
+        assert isinstance(stream, av.VideoStream)
+        stream.width, stream.height = Size.of(self.like)
+        stream.pix_fmt = "pal8" if self.encoder is GIF else self.pixel_format
+        codec, look = stream.codec_context, self.look
+        codec.colorspace, codec.color_range = look.matrix, look.range
+        codec.color_primaries, codec.color_trc = look.primaries, look.transfer
+        codec.sample_aspect_ratio = look.pixel_aspect
+        try:
+            codec.open()
+        except av.FFmpegError as error:
+            raise InputError(
+                f"{self.path.name} cannot hold {Size.of(self.like)} frames at {self.fps:g} fps.",
+                "Write an .mkv file or a folder of images.",
+            ) from error
+        return stream
+
+    def encode(self, images: Iterable[np.ndarray], stream: av.VideoStream) -> Iterator[av.Packet]:
+        converter = Converter()
+        frames = (converter.to_frame(image, self.pixel_format, self.look) for image in images)
+        for count, frame in enumerate(_with_palettes(frames) if self.encoder is GIF else frames):
+            frame.pts, frame.time_base = count, 1 / self.rate
+            yield from stream.encode(frame)
+        yield from stream.encode(None)
+
+    def copy(self, pieces: Sequence[Path], stream: av.VideoStream) -> Iterator[av.Packet]:
+        """No encoder here reorders frames, so packets need only be numbered through."""
+        count = 0
+        for piece in pieces:
+            with av.open(f"file:{piece}", format=_PIECE_FORMAT) as stored:
+                if (
+                    stored.streams.video[0].codec_context.extradata
+                    != stream.codec_context.extradata
+                ):
+                    raise InputError(
+                        f"Parts of {self.path.name} were made by different encoders.",
+                        "Install the same packages on every machine, and delete the segments.",
+                    )
+                for packet in filter(lambda packet: packet.size, stored.demux()):
+                    packet.stream, packet.time_base = stream, 1 / self.rate
+                    packet.pts, packet.dts, packet.duration = count, count, 1
+                    count += 1
+                    yield packet
+
+
 def write_video(
     images: Iterator[np.ndarray],
     path: Path,
@@ -100,52 +125,55 @@ def write_video(
     sound: Sound | None = None,
 ) -> int:
     """Encode images of one shape and type by the path's suffix. Returns their number."""
-    container, first = CONTAINERS[path.suffix.lower()], next(images)
-    encoder, pixel_format, look = encoding(container, first, source)
-    rate = exact_rate(min(fps, container.max_fps))
+    first = next(images)
+    picture = _Picture(path, first, fps, source)
+    return _write(picture, partial(picture.encode, chain([first], images)), sound)
+
+
+def write_piece(
+    images: Iterator[np.ndarray], piece: Path, video: Path, fps: float, source: Look | None
+) -> None:
+    """Encode some of the images of `video`, for `join_pieces`. A GIF cannot be made this way."""
+    first = next(images)
+    picture = _Picture(video, first, fps, source)
+    with av.open(f"file:{piece}", "w", _PIECE_FORMAT) as output:
+        output.metadata["image"] = json.dumps([first.shape, first.dtype.name])
+        for packet in picture.encode(chain([first], images), picture.add_to(output)):
+            output.mux(packet)
+
+
+def join_pieces(
+    pieces: Sequence[Path], path: Path, fps: float, source: Look | None, sound: Sound | None
+) -> int:
+    """Like `write_video`, from pieces, which are not encoded again."""
+    with av.open(f"file:{pieces[0]}", format=_PIECE_FORMAT) as stored:
+        picture = _Picture(path, np.empty(*json.loads(stored.metadata["image"])), fps, source)
+    return _write(picture, partial(picture.copy, pieces), sound)
+
+
+def _write(
+    picture: _Picture, packets: Callable[[av.VideoStream], Iterator[av.Packet]], sound: Sound | None
+) -> int:
+    path, container, rate, fps = picture.path, picture.container, picture.rate, picture.fps
     if fps > container.max_fps:
         warn(f"{path.name} plays at {rate} fps, the most that its format allows, not at {fps:g}.")
-    if first.dtype == np.uint16 and encoder in (VP9, GIF):
+    if picture.like.dtype == np.uint16 and picture.encoder in (VP9, GIF):
         warn(f"{path.name} has 8 bits a channel. For more, write .mp4, .mkv or a folder of images.")
     options = {"movflags": "+faststart"} if container.muxer in ("mp4", "mov") else {}
 
     with ExitStack() as stack:
         output = stack.enter_context(av.open(f"file:{path}", "w", container.muxer, options))
-        stream = output.add_stream(encoder.codec, rate, encoder.options | _CHROMA_SITE)
-        assert isinstance(stream, av.VideoStream)
-        _describe(stream, Size.of(first), "pal8" if encoder is GIF else pixel_format, look)
-        tracks = None
+        stream, tracks, count = picture.add_to(output), None, 0
         if sound and container.sound_codec:
             tracks = SoundTracks(sound, output, container.sound_codec, stack)
-        try:
-            stream.codec_context.open()
-        except av.FFmpegError as error:
-            raise InputError(
-                f"{path.name} cannot hold {Size.of(first)} frames at {fps:g} fps.",
-                "Write an .mkv file or a folder of images.",
-            ) from error
-
-        converter, count = Converter(), 0
-        frames = (converter.to_frame(image, pixel_format, look) for image in chain([first], images))
-        for frame in _with_palettes(frames) if encoder is GIF else frames:
-            frame.pts, frame.time_base = count, 1 / rate
-            output.mux(stream.encode(frame))
+        for packet in packets(stream):
+            output.mux(packet)
             count += 1
             if tracks:
                 tracks.write_until(float(count / rate))
-        output.mux(stream.encode(None))
         if tracks:
             tracks.finish()
     return count
-
-
-def _describe(stream: av.VideoStream, size: Size, pixel_format: str, look: Look) -> None:
-    stream.width, stream.height = size
-    stream.pix_fmt = pixel_format
-    codec = stream.codec_context
-    codec.colorspace, codec.color_range = look.matrix, look.range
-    codec.color_primaries, codec.color_trc = look.primaries, look.transfer
-    codec.sample_aspect_ratio = look.pixel_aspect
 
 
 def _with_palettes(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:

@@ -1,0 +1,102 @@
+"""Slow motion from files to files, for one recording or many."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from evslomo.api.interpolate import Interpolation, interpolate
+from evslomo.api.open import open as open_recording
+from evslomo.core import InputError
+from evslomo.io.output import check_frames_output, container_of
+from evslomo.pipeline import Summary
+from evslomo.pipeline.batch import surviving, trouble
+from evslomo.pipeline.cluster import connected
+
+_NAME = "{name}"
+
+
+@dataclass
+class Batch:
+    """The summary of each output that was written, and the reason for each source that failed."""
+
+    written: dict[Path, Summary] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    def trouble(self) -> str:
+        """The failures as one message; empty if there are none."""
+        alone = len(self.failures) == 1 and not self.written
+        return trouble(self.failures, "interpolate", alone)
+
+
+def interpolate_files(
+    *sources: str | Path,
+    output: str | Path,
+    on_written: Callable[[Path, Summary], object] = lambda _path, _summary: None,
+    **options: Any,
+) -> Batch:
+    """Open, interpolate and save each source. One that fails does not stop the others.
+
+    `{name}` in `output` stands for a source's name. Without it, several sources become folders of
+    images in `output`. `options` are those of `open`, `interpolate` and `Interpolation.save`.
+    """
+    reading, making, saving = _shared_out(options, open_recording, interpolate, Interpolation.save)
+    companions = [reading.get("events"), reading.get("timestamps")]
+    outputs = dict(_outputs(sources, str(output)))
+    alone = len(outputs) == 1
+    if any(companions) and not alone:
+        raise InputError(
+            "--events and --timestamps belong to one recording, but there are several sources.",
+            "Interpolate them one by one, or make a scene of each with evslomo convert.",
+        )
+    files = [value for value in making.values() if isinstance(value, str | Path)]
+    saving["inputs"] = [*sources, *companions, *files, *saving.get("inputs", ())]
+
+    batch = Batch()
+    # Ray starts once for all; for a single source, not before that has proved usable.
+    with connected() if alone else connected(saving.get("workers"), saving.get("cluster")):
+        for source, path in outputs.items():
+            with surviving(batch.failures, str(source), alone):
+                check_frames_output(path, saving.get("overwrite", False), saving["inputs"])
+                slow = interpolate(open_recording(source, **reading), **making)
+                batch.written[path] = slow.save(path, **saving)
+                on_written(path, batch.written[path])
+    return batch
+
+
+def _shared_out(options: dict[str, Any], *steps: Callable[..., object]) -> list[dict[str, Any]]:
+    """The options that each step takes."""
+    taken = [inspect.getfullargspec(step).kwonlyargs for step in steps]
+    if unknown := set(options).difference(*taken):
+        raise TypeError(f"interpolate_files() has no option {min(unknown)!r}")
+    return [{name: options[name] for name in names if name in options} for names in taken]
+
+
+def _outputs(sources: Sequence[str | Path], pattern: str) -> Iterator[tuple[str | Path, Path]]:
+    distinct = {Path(os.path.abspath(source)): source for source in sources}  # noqa: PTH100
+    if not distinct:
+        raise InputError("There is nothing to interpolate.", "Give a recording.")
+    if len(distinct) > 1 and _NAME not in pattern:
+        if container_of(pattern):
+            raise InputError(
+                f"{pattern} is one video, but there are {len(distinct)} sources.",
+                f"Put {_NAME} where each source's name is to go: -o 'slow/{_NAME}.mp4'.",
+            )
+        pattern = str(Path(pattern, _NAME))
+    for source, name in zip(distinct.values(), _names(list(distinct)), strict=True):
+        yield source, Path(pattern.replace(_NAME, name))
+
+
+def _names(paths: list[Path]) -> list[str]:
+    """Names without extensions, with as many folders before them as tell them apart."""
+    plain = [path if path.is_dir() else path.with_suffix("") for path in paths]
+    # A kept extension loses its dot, or a folder of images would be taken for a video.
+    typed = [path.parent / path.name.replace(".", "-") for path in paths]
+    for depth in range(1, max(len(path.parts) for path in paths) + 1):
+        for candidates in (plain, typed):
+            names = ["-".join(path.parts[1:][-depth:]) for path in candidates]
+            if len({name.casefold() for name in names}) == len(names):
+                return names
+    raise InputError("Two sources would have the same output name.", "Rename one of them.")
