@@ -127,9 +127,7 @@ def test_a_flash_is_interpolated(slow):
     scene = make.lit(make.still(), lambda t: np.interp(t, [55e3, 80e3, 105e3], [0.4, 1.2, 0.4]))
     images, said = slow(make.record(scene))
     assert "scene cut" not in said
-    levels = images.mean(axis=(1, 2))
-    assert levels[4] + 5 < levels[6] < levels[7] < levels[8] - 5
-    assert levels[8] - 5 > levels[9] > levels[10] > levels[12] + 5
+    assert images.mean(axis=(1, 2)) == pytest.approx(truth(scene).mean(axis=(1, 2)), abs=10)
 
 
 def test_sound_is_kept_at_the_scenes_speed_and_dropped_when_slowed(cli, tmp_path):

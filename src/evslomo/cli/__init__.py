@@ -50,3 +50,5 @@ def main() -> None:
             raise
         _say("error", error)
         sys.exit(1)
+    finally:
+        log.handlers = []

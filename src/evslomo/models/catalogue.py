@@ -65,16 +65,16 @@ def _read_weights(path: Path) -> Model:
             if int(about["format"]) > WEIGHTS_FORMAT:
                 raise InputError(f"{path} comes from a newer evslomo.", "Upgrade evslomo.")
             tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118
-        # The file's own tensors are checked before a network of its declared size is allocated.
-        with torch.device("meta"):
-            build_model(about["model"], json.loads(about["config"])).load_state_dict(
-                tensors, assign=True
-            )
+        name, config = about["model"], json.loads(about["config"])
+        if path.parent != _SHIPPED:
+            # Check the file's own tensors before allocating a network of the size it declares.
+            with torch.device("meta"):
+                build_model(name, config).load_state_dict(tensors, assign=True)
     except InputError:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a whole evslomo weight file.", remedy) from error
-    model = build_model(about["model"], json.loads(about["config"]))
+    model = build_model(name, config)
     model.load_state_dict(tensors)
     model.digest, model.provenance = hashlib.sha256(path.read_bytes()).hexdigest(), about
     return model

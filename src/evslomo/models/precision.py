@@ -1,6 +1,9 @@
 """Where half precision pays."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
+from torch import Tensor
 
 
 def fast_bfloat16(device: torch.device) -> bool:
@@ -8,3 +11,19 @@ def fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def half_precision(
+    device: torch.device, wanted: bool | None = None
+) -> AbstractContextManager[object]:
+    """Run convolutions in bfloat16 if `wanted`, by default where that is faster."""
+    enabled = fast_bfloat16(device) if wanted is None else wanted
+    return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
+
+
+def lowered(tensor: Tensor) -> Tensor:
+    """The tensor as the next convolution will take it, which halves the cost of rearranging it."""
+    kind = tensor.device.type
+    return (
+        tensor.bfloat16() if kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind) else tensor
+    )

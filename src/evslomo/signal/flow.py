@@ -15,7 +15,7 @@ def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
     """The same motion on a grid of another size."""
     if Size.of(flow) == size:
         return flow
-    return cv2.transform(resize(flow, size), np.diag(np.divide(size, Size.of(flow))))
+    return resize(cv2.transform(flow, np.diag(np.divide(size, Size.of(flow)))), size)
 
 
 def dis_flow(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from evslomo.core import Clip, InputError, require
 from evslomo.models import Model, build_model, load_model
 from evslomo.models.base import Batch
 from evslomo.models.catalogue import choose_device, weights_bytes
-from evslomo.models.precision import fast_bfloat16
+from evslomo.models.precision import half_precision
 from evslomo.scoring.metrics import psnr
 from evslomo.signal.images import as_rgb8
 from evslomo.training.checkpoint import Position, resume, save_checkpoint, write_file
@@ -32,13 +32,13 @@ _LOG_EVERY_STEPS = 20
 class Objective(nn.Module):
     """A model's losses as `forward`, the only method that distributed training follows."""
 
-    def __init__(self, model: Model, bfloat16: bool) -> None:
+    def __init__(self, model: Model, bfloat16: bool | None) -> None:
         super().__init__()
         self.model, self.bfloat16 = model, bfloat16
 
     def forward(self, batch: Batch, progress: float) -> Batch:
         device = self.model.device
-        with torch.autocast(device.type, torch.bfloat16, self.bfloat16):
+        with half_precision(device, self.bfloat16):
             return self.model.losses({k: v.to(device) for k, v in batch.items()}, progress)
 
 
@@ -92,9 +92,7 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
         )
     position = resume(checkpoint, model, optimizer, job)
 
-    bfloat16 = (
-        fast_bfloat16(model.device) if recipe.precision == "auto" else recipe.precision == "bf16"
-    )
+    bfloat16 = None if recipe.precision == "auto" else recipe.precision == "bf16"
     objective = accelerator.prepare(Objective(model, bfloat16))
     batches = Batches(Clips(material, recipe, model.context), model, accelerator.process_index)
     held_out = Clips(material, recipe, model.context, validation=True)

@@ -19,6 +19,8 @@ class Muon(torch.optim.AdamW):
     It needs far fewer steps than AdamW alone. `torch.optim.Muon` takes no convolutions.
     """
 
+    __setstate__ = torch.optim.Optimizer.__setstate__  # Adam's own expects its state everywhere.
+
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from evslomo.core import Clip, Gap
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
-from evslomo.models.guided.network import Fields, GuidedNet
-from evslomo.models.precision import fast_bfloat16
+from evslomo.models.guided.network import Fields, GuidedNet, grow
+from evslomo.models.precision import half_precision
 from evslomo.signal.images import within
 
 _INPUTS = ("keys", "origin", "planes", "flows", "scalars")
@@ -21,9 +20,7 @@ _FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
 
 
 def _stacked(fields: Fields) -> Tensor:
-    flows = fields.flows.contiguous(memory_format=torch.channels_last)
-    flows = F.interpolate(flows, scale_factor=2.0, mode="bilinear").contiguous()
-    return torch.cat([flows, fields.weights, fields.damping, fields.residual], 1)
+    return torch.cat([grow(fields.flows), fields.weights, fields.damping, fields.residual], 1)
 
 
 class Guided(Model):
@@ -54,7 +51,7 @@ class Guided(Model):
             name: torch.from_numpy(np.stack([one[name] for one in inputs])).to(self.device)
             for name in inputs[0]
         }
-        with torch.autocast(self.device.type, torch.bfloat16, fast_bfloat16(self.device)):
+        with half_precision(self.device):
             fields = _stacked(self(batch))
         fields = fields[..., : evidence.size.height, : evidence.size.width]
         fields[:, 4:8] *= batch["gains"].repeat(1, 2, 1, 1)

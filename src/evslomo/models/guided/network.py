@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from evslomo.models.guided.evidence import Planes
 from evslomo.models.layers import UNet, conv, landing, sample, zero_conv
+from evslomo.models.precision import lowered
 
 SCALARS = 6
 _WINDOWS = (3, 7, 19)  # sides of the Lucas-Kanade windows, in cells of four pixels
@@ -28,9 +29,8 @@ class Fields(NamedTuple):
     stages: list[Tensor]  # the flows after each pass, for training
 
 
-def _grow(field: Tensor) -> Tensor:
-    field = field.contiguous(memory_format=torch.channels_last)
-    return F.interpolate(field, scale_factor=2.0, mode="bilinear").contiguous()
+def grow(field: Tensor) -> Tensor:
+    return F.interpolate(field, scale_factor=2.0, mode="bilinear")
 
 
 def _shrink(planes: Tensor) -> Tensor:
@@ -40,10 +40,8 @@ def _shrink(planes: Tensor) -> Tensor:
 
 def _box(planes: Tensor, side: int) -> Tensor:
     """The mean over a window; what lies outside the picture counts as zero."""
-    for shape in ((side, 1), (1, side)):
-        kernel = planes.new_full((planes.shape[1], 1, *shape), 1 / side)
-        planes = F.conv2d(planes, kernel, padding="same", groups=len(kernel))
-    return planes
+    padded = F.pad(planes, [side // 2] * 4)
+    return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
 
 
 def _size(difference: Tensor) -> Tensor:
@@ -73,13 +71,13 @@ class View(NamedTuple):
 
     def warped(self, motion: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Both key frames moved to the target, their even mix, and where each lies in view."""
-        flows = _to_flows(motion.detach(), self.tau)
-        flows = (_grow(flows) if self.step == 1 else flows).unflatten(1, (2, 2))
+        flows = _to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
         flows = (flows + self.origin[:, None]).flatten(0, 1)
+        flows = grow(flows) if self.step == 1 else flows
         points = landing(flows, self.keys.shape, self.step)
         moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
-        reach = points.abs()
-        inside = (torch.maximum(reach[..., 0], reach[..., 1]) < 1).float().view_as(moved)
+        reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
+        inside = reach.lt_(1).view_as(moved)
         a, b = moved.chunk(2, 1)
         return a, b, torch.lerp(a, b, self.tau), inside
 
@@ -91,7 +89,8 @@ class Embed(nn.Conv2d):
         super().__init__(inputs, outputs, block, block)
 
     def forward(self, *planes: Tensor) -> Tensor:
-        return super().forward(torch.cat(planes, 1).contiguous(memory_format=torch.channels_last))
+        stacked = torch.cat([lowered(plane) for plane in planes], 1)
+        return super().forward(stacked.contiguous(memory_format=torch.channels_last))
 
 
 class Unfold(nn.Module):
@@ -102,7 +101,7 @@ class Unfold(nn.Module):
         self.conv = zero_conv(inputs, 4 * outputs, 1)
 
     def forward(self, features: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.conv(features).contiguous(), 2).float()
+        return F.pixel_shuffle(self.conv(features), 2).contiguous().float()
 
 
 class Choose(nn.Module):
@@ -166,8 +165,7 @@ class Refine(nn.Module):
         known = view.planes
         a, b, mix, inside = view.warped(motion)
         mismatch, miss = a - b, (known.guide + 0.5 * known.pending - mix) * known.seen
-        with torch.autocast(mix.device.type, enabled=False):
-            steps, texture = _lucas_kanade(mix, mismatch, miss, inside, view.step)
+        steps, texture = _lucas_kanade(mix, mismatch, miss, inside, view.step)
         coarse = _shrink(motion.detach())
         hints = self.hints(F.softsign(2 * steps.flatten(1, 3)), texture, F.softsign(coarse[:, :2]))
         features = self.embed(mismatch * 4, miss * 4, _size(mismatch), _size(miss))
@@ -176,7 +174,7 @@ class Refine(nn.Module):
         shares = (gates[:, 1:] + 0.15).unflatten(1, (len(_WINDOWS), 2, 1))
         detour, travel = (shares * steps).sum(1).unbind(1)
         update = torch.cat([detour + 0.03 * gates[:, :1] * coarse[:, 2:], travel], 1)
-        return motion + ease * (_grow(update) + 0.3 * self.out(hidden)), hidden
+        return motion + ease * (grow(update) + 0.3 * self.out(hidden)), hidden
 
 
 def _lucas_kanade(
@@ -233,8 +231,8 @@ class Fuse(nn.Module):
             known.after,
         )
         coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
-        fine = F.relu(fine + F.interpolate(coarse, scale_factor=2.0, mode="bilinear"))
-        logits, gates = (self.out(fine + self.body(fine)) * ease).split([4, 5], 1)
+        fine = grow(coarse).add_(fine).relu_()
+        logits, gates = self.out(fine + self.body(fine)).mul_(ease).split([4, 5], 1)
 
         even = torch.cat([1 - tau, tau], 1)
         prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
