@@ -1,7 +1,7 @@
 """Scoring models on frames that are withheld from them."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,19 @@ from evslomo.api.open import open as open_recording
 from evslomo.core import InputError, Recording, warn
 from evslomo.io.staging import check_output, staged
 from evslomo.models import Model
+from evslomo.pipeline.batch import Progress, no_progress, surviving
 from evslomo.report.evaluation import EvaluationReport
 from evslomo.report.tables import write_csv, write_frame_csv, write_latex
 from evslomo.rig import Rig
 from evslomo.scoring.contenders import load_contenders, unused
 from evslomo.scoring.protocols import Protocol, find_protocol
 from evslomo.scoring.results import Evaluation, Method
-from evslomo.scoring.run import Moment, Run
+from evslomo.scoring.run import Run
 from evslomo.scoring.scenes import find_scenes, sequence_of
 
 DEFAULT_MODELS = ("guided", "flow", "fade")
 
 Source = str | Path | Recording
-Progress = Callable[[Iterable[Moment], int, str], Iterable[Moment]]
 
 
 def evaluate(
@@ -39,7 +39,7 @@ def evaluate(
     frame_csv: str | Path | None = None,
     latex: str | Path | None = None,
     overwrite: bool = False,
-    progress: Progress = lambda moments, _count, _label: moments,
+    progress: Progress = no_progress,
     **reading: Any,
 ) -> Evaluation:
     """Keep every (skip + 1)-th frame of recordings or dataset roots, and score the rebuilt rest.
@@ -73,7 +73,7 @@ def evaluate(
 
     evaluation = Evaluation(chosen)
     for name, source in scenes.items():
-        try:
+        with surviving(evaluation.failures, name, alone=len(scenes) == 1):
             recording = _opened(name, source, chosen, reading)
             made = {m: _part(folder, name, len(scenes)) for m, folder in others.items()}
             for skip in _fitting_skips(recording, chosen):
@@ -81,12 +81,6 @@ def evaluate(
                 moments = page.watch(run) if report else iter(run)
                 deque(progress(moments, len(run), f"Scene {name}, skip {skip}"), maxlen=0)
                 evaluation.results += run.results()
-        except (InputError, OSError) as error:
-            evaluation.failures[name] = str(error)
-        except Exception as error:
-            if len(scenes) == 1:
-                raise
-            evaluation.failures[name] = repr(error)  # Hours of other scenes' scores are at stake.
     if not evaluation.results:
         raise InputError(
             evaluation.trouble() or "No scene has enough frames.\nGive a smaller --skip."

@@ -10,8 +10,9 @@ from evslomo.io.output import ImageFormat, Output
 from evslomo.io.text import read_times
 from evslomo.models import Model, load_model
 from evslomo.pipeline import SlowMotion, Summary, output_times
+from evslomo.pipeline.batch import Progress, no_progress
 from evslomo.pipeline.cluster import connected
-from evslomo.pipeline.job import Job, Progress, View, no_progress
+from evslomo.pipeline.job import Job, View
 from evslomo.rig import Rig
 
 

@@ -27,8 +27,7 @@ class Batch:
 
     def trouble(self) -> str:
         """The failures as one message; empty if there are none."""
-        alone = len(self.failures) == 1 and not self.written
-        return trouble(self.failures, "interpolate", alone)
+        return trouble(self.failures, "interpolate", bool(self.written))
 
 
 def interpolate_files(

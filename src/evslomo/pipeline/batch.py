@@ -1,9 +1,17 @@
-"""Working through many recordings, of which some may be bad."""
+"""Working through recordings in turn: showing progress, and outlasting the bad ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from evslomo.core import InputError
+
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
+"""Given items, their number and a label, gives the same items."""
+
+
+def no_progress(items: Iterable[Any], _count: int, _label: str) -> Iterable[Any]:
+    return items
 
 
 @contextmanager
@@ -22,8 +30,8 @@ def surviving(failures: dict[str, str], name: str, alone: bool) -> Iterator[None
         failures[name] = repr(error)
 
 
-def trouble(failures: dict[str, str], verb: str, alone: bool) -> str:
+def trouble(failures: dict[str, str], verb: str, any_succeeded: bool) -> str:
     """The failures as one message that names each recording; empty if there are none."""
-    if alone:
+    if len(failures) == 1 and not any_succeeded:
         return "".join(failures.values())
     return "\n".join(f"Could not {verb} {name}: {why}" for name, why in failures.items())

@@ -17,6 +17,7 @@ import numpy as np
 
 from evslomo.core import Frame, InputError, Recording
 from evslomo.io.output import Output
+from evslomo.pipeline.batch import Progress, no_progress
 from evslomo.pipeline.cluster import Workers
 from evslomo.pipeline.fingerprint import fingerprint, watched
 from evslomo.pipeline.segments import Receipt, Segments, checksum, claimed, scratch_of
@@ -31,12 +32,6 @@ _SEGMENTS_PER_WORKER = 4  # so that none stands idle for long at the end
 
 View = Callable[[Recording, Iterable[Frame]], Iterable[Frame]]
 """Turns output frames into others, one for one."""
-Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
-"""Given items, their number and a label, gives the same items."""
-
-
-def no_progress(items: Iterable[Any], _count: int, _label: str) -> Iterable[Any]:
-    return items
 
 
 @dataclass(frozen=True)

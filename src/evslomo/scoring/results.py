@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evslomo.pipeline.batch import trouble
 from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.truth import Measures
 
@@ -97,9 +98,7 @@ class Evaluation:
 
     def trouble(self) -> str:
         """The failures as one message, each with its scene's name; empty if there are none."""
-        if len(self.failures) == 1 and not self.results:
-            return next(iter(self.failures.values()))
-        return "\n".join(f"Could not score {name}: {why}" for name, why in self.failures.items())
+        return trouble(self.failures, "score", bool(self.results))
 
     def overall(self) -> list[Row]:
         """The mean over scenes, for each skip and method."""
