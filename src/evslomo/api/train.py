@@ -74,7 +74,7 @@ def _found(source: str | Path | Recording) -> list[Path | Recording]:
     if isinstance(source, Recording):
         return [source]
     path = Path(source)
-    found = list(_walk(path)) if path.is_dir() else [open(path)]
+    found: list[Path | Recording] = list(_walk(path)) if path.is_dir() else [open(path)]
     if not found:
         raise InputError(
             f"{path} holds no photographs, videos or recordings.", "Give other --data."

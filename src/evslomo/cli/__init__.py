@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.callback()(lambda: None)
-for _, verb, _ in pkgutil.iter_modules(__path__):
+for verb in (module.name for module in pkgutil.iter_modules(__path__)):
     if not verb.startswith("_"):
         app.command()(getattr(import_module(f"evslomo.cli.{verb}"), verb))
 

@@ -34,7 +34,9 @@ def with_extras(
 ) -> Recording:
     """Put back what `extras` gave. `load` returns None for a name that the file lacks."""
     stored = [(load(f"triggers/{name}"), kind) for name, kind in _TRIGGER_TYPES.items()]
-    edges = [np.ravel(array).astype(kind) for array, kind in stored if array is not None]
+    edges: list[np.ndarray] = [
+        np.ravel(array).astype(kind) for array, kind in stored if array is not None
+    ]
     events, mask = recording.events, load("mask")
     if len(edges) not in (0, 3) or len(set(map(len, edges))) > 1:
         raise InputError(f"The trigger arrays in {path} differ in length.", "Convert it again.")

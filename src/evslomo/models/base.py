@@ -23,6 +23,7 @@ def to_image(tensor: Tensor, like: np.ndarray) -> np.ndarray:
     """The reverse of `to_tensor`, with the type and the channels of `like`."""
     values = tensor.mean(0) if like.ndim == 2 else tensor.permute(1, 2, 0)
     levels = (values.float().clamp(0, 1) * np.iinfo(like.dtype).max).round()
+    levels = levels.to(torch.uint8 if like.dtype == np.uint8 else torch.int32)
     return np.ascontiguousarray(levels.cpu().numpy(), like.dtype)
 
 
@@ -41,7 +42,7 @@ class Model(nn.Module):
 
     def __init__(self, config: Any = None) -> None:
         super().__init__()
-        self.config = config or self.Config()
+        self.config: Any = config or self.Config()
         self.name = type(self).__name__
         self.quality = "standard"
         self.digest: str | None = None  # SHA-256 of the weight file

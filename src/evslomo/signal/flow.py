@@ -37,7 +37,7 @@ def pixel_grid(size: Size) -> np.ndarray:
 def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`image` sampled where `flow` points, with its border repeated."""
     points = pixel_grid(Size.of(flow)) + flow
-    return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)
 
 
 def linear_flows(

@@ -101,7 +101,9 @@ def _record(
     flicker, flicker_rate = rng.uniform(0.03, 0.2) * (rng.random() < 0.015), rng.uniform(15, 30)
 
     def seen(time: float) -> Frame:
-        image = lit(light(time), time) * np.float32(1 + flicker * np.sin(flicker_rate * time))
+        image: np.ndarray = lit(light(time), time) * np.float32(
+            1 + flicker * np.sin(flicker_rate * time)
+        )
         if shift[:, 2].any():
             image = cv2.warpAffine(image, shift, size, borderMode=cv2.BORDER_REPLICATE)
         return Frame(round(time * GAP_US), resize(image, sensed))
@@ -145,7 +147,7 @@ def _camera(size: Size, rng: np.random.Generator) -> Filter:
     fixed = rng.normal(0, rng.uniform(0, 1), size.shape) + rng.normal(
         0, rng.uniform(0, 1), (size.height, 1)
     )
-    fixed = np.rot90(fixed, rng.integers(2)) * min(noise, 2) * (rng.random() < 0.3)
+    fixed = np.rot90(fixed, int(rng.integers(2))) * min(noise, 2) * (rng.random() < 0.3)
 
     def capture(image: np.ndarray, time: float) -> np.ndarray:
         image = image * np.float32(np.exp(drift * time))

@@ -1,6 +1,7 @@
 """Surfaces and outlines for simulated scenes."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -8,6 +9,12 @@ import numpy as np
 from evslomo.core import Size
 from evslomo.signal.images import blur, resize
 from evslomo.simulation.sensor import log_uniform
+
+Item = TypeVar("Item")
+
+
+def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
+    return items[int(rng.integers(len(items)))]
 
 
 def clouds(size: Size, cells: int, channels: int, rng: np.random.Generator) -> np.ndarray:
@@ -41,7 +48,7 @@ def surface(
     photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator, zoom: float = 1
 ) -> np.ndarray:
     """A random part of a random RGB photograph, at random zoom and sharpness: (H, W, 3) uint8."""
-    photo = photos[rng.integers(len(photos))] if len(photos) else procedural(rng)
+    photo = pick(photos, rng) if len(photos) else procedural(rng)
     whole = Size.of(photo)
     zoom = max(
         zoom * log_uniform(rng, 0.7, 2.4), size.width / whole.width, size.height / whole.height

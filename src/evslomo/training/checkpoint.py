@@ -70,7 +70,7 @@ def resume(
             f"{path.parent} holds a run with other settings: {', '.join(changed)}.",
             "Repeat that run's command to resume it, or train into another folder.",
         )
-    weights, state = {}, optimizer.state_dict() | {"state": {}}
+    weights, state = {}, optimizer.state_dict()
     for name, value in tensors.items():
         match name.split("/"):
             case ["model", key]:

@@ -15,7 +15,7 @@ from evslomo.models.base import Batch, Model
 from evslomo.simulation.affine import affine_clip
 from evslomo.simulation.clips import Shape, footage_clip, layered_clip
 from evslomo.simulation.photos import Photos, shrunk
-from evslomo.simulation.textures import procedural
+from evslomo.simulation.textures import pick, procedural
 from evslomo.training.recipe import Recipe
 from evslomo.training.recorded import recorded_clip
 
@@ -103,18 +103,16 @@ class Clips:
             case "layers":
                 return layered_clip(self.photos, shape, rng)
             case "affine":
-                photo = (
-                    self.photos[rng.integers(len(self.photos))] if self.photos else procedural(rng)
-                )
+                photo = pick(self.photos, rng) if self.photos else procedural(rng)
                 return affine_clip(photo, Size(shape.side, shape.side), rng)
             case "footage":
                 shared = np.random.default_rng([*seed, 1, number // _CLIPS_PER_STRETCH])
-                video = material.footage[shared.integers(len(material.footage))]
+                video = pick(material.footage, shared)
                 part = self.part(len(video), 16)
                 start = shared.integers(max(1, len(part) - _FOOTAGE_FRAMES))
                 return footage_clip(_stretch(video, part[start:][:_FOOTAGE_FRAMES]), shape, rng)
             case _:
-                recording = material.recordings[rng.integers(len(material.recordings))]
+                recording = pick(material.recordings, rng)
                 part = self.part(len(recording.key_frames), 3)
                 return recorded_clip(recording, part, recipe.max_skip, shape, rng)
 

@@ -34,11 +34,11 @@ class Objective(nn.Module):
 
     def __init__(self, model: Model, bfloat16: bool | None) -> None:
         super().__init__()
-        self.model, self.bfloat16 = model, bfloat16
+        self.model, self.lower = model, bfloat16
 
     def forward(self, batch: Batch, progress: float) -> Batch:
         device = self.model.device
-        with half_precision(device, self.bfloat16):
+        with half_precision(device, self.lower):
             return self.model.losses({k: v.to(device) for k, v in batch.items()}, progress)
 
 

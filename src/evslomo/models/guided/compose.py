@@ -9,10 +9,9 @@ from torch import Tensor
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
 from evslomo.models.layers import warp
-from evslomo.signal.flow import follow, resize_flow
-from evslomo.signal.images import resize
 
 _LUMA = (0.299, 0.587, 0.114)
+_BAND_ROWS = 32
 
 
 def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None = None) -> Tensor:
@@ -40,38 +39,59 @@ def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None =
 
 
 def compose_image(first: np.ndarray, last: np.ndarray, fields: np.ndarray) -> np.ndarray:
-    """`compose` for one frame, from and to 8 or 16-bit images."""
-    size = Size.of(first)
-    moved = [
-        follow(key, resize_flow(cv2.merge(list(flow)), size), cv2.INTER_CUBIC)
-        for key, flow in ((first, fields[:2]), (last, fields[2:4]))
-    ]
-    weights = [resize(plane, size) for plane in fields[4:]]
-    out = np.empty(first.shape, first.dtype)
-    luma = _LUMA if first.ndim == 3 else (1.0,)
-    top = np.float32(np.iinfo(first.dtype).max)
-    _blend(
-        tuple(image.ravel() for image in (*moved, first, last)),
-        tuple(plane.ravel() for plane in weights),
-        tuple(map(np.float32, luma)),
-        top,
-        out.ravel(),
+    """`compose` for one frame, from and to 8 or 16-bit images.
+
+    It works in bands of rows, so that nothing but the images is ever held at full size.
+    """
+    size, (_, h, w) = Size.of(first), fields.shape
+    wide = cv2.resize(fields.reshape(-1, w), (size.width, len(fields) * h)).reshape(
+        -1, h, size.width
     )
+    luma = tuple(map(np.float32, _LUMA if first.ndim == 3 else (1,)))
+    white, out = np.float32(np.iinfo(first.dtype).max), np.empty(first.shape, first.dtype)
+    for top in range(0, size.height, _BAND_ROWS):
+        rows = slice(top, top + _BAND_ROWS)
+        band = _band(wide, top, len(out[rows]), size.width / w, size.height / h)
+        moved = [
+            cv2.remap(key, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+            for key, (x, y) in ((first, band[:2]), (last, band[2:4]))
+        ]
+        images = tuple(np.require(i, None, "CW").ravel() for i in (*moved, first[rows], last[rows]))
+        _blend(images, band[4:].reshape(6, -1), luma, white, out[rows].ravel())
     return out
+
+
+@compiled
+def _band(wide: np.ndarray, top: int, rows: int, across: float, down: float) -> np.ndarray:
+    """Rows of the fields, stretched downwards, with each flow as the point where it lands."""
+    count, height, width = wide.shape
+    band = np.empty((count, rows, width), np.float32)
+    for row in range(rows):
+        y = max((top + row + 0.5) / down - 0.5, 0.0)
+        share, above, below = np.float32(y % 1), int(y), min(int(y) + 1, height - 1)
+        for n in range(count):
+            scale, start, slope = 1.0, 0.0, 0.0
+            if n < 4:
+                scale, start, slope = (down, top + row, 0.0) if n % 2 else (across, 0.0, 1.0)
+            a, b, line = wide[n, above], wide[n, below], band[n, row]
+            for x in range(width):
+                line[x] = (a[x] + share * (b[x] - a[x])) * scale + start + slope * x
+    return band
 
 
 @compiled
 def _blend(
     images: tuple[np.ndarray, ...],
-    planes: tuple[np.ndarray, ...],
+    planes: np.ndarray,
     luma: tuple[np.float32, ...],
-    top: np.float32,
+    white: np.float32,
     out: np.ndarray,
 ) -> None:
     """Flat arrays. The length of `luma` fixes the channels at compile time, so this vectorises."""
-    (a, b, c, d), (wa, wb, wc, wd, damping, residual) = images, planes
+    (a, b, c, d), damping, residual = images, planes[4], planes[5]
+    wa, wb, wc, wd = planes[0], planes[1], planes[2], planes[3]
     for i in range(len(wa)):
-        shift = residual[i] * top + np.float32(0.5)
+        shift = residual[i] * white + np.float32(0.5)
         for k in range(len(luma)):
             j = len(luma) * i + k
             shift -= (
@@ -80,4 +100,4 @@ def _blend(
         for k in range(len(luma)):
             j = len(luma) * i + k
             value = wa[i] * a[j] + wb[i] * b[j] + wc[i] * c[j] + wd[i] * d[j] + shift
-            out[j] = np.int32(min(max(value, np.float32(0)), top))
+            out[j] = np.int32(min(max(value, np.float32(0)), white))
