@@ -1,6 +1,7 @@
 """Contrast thresholds, fitted by regressing the change between key frames on event counts."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from evslomo.signal.sums import counts
 DARKS = (3.0, 10.0, 30.0, 100.0)
 _FIT_PIXELS = 140_000
 _SAMPLE_GAPS = 8
-_EDGE = 0.125  # the share of a gap, at each end, whose events show how late events are
+_EDGE = 0.06  # the share of a gap, at each end, whose events show how late events are
 _PRIOR = 0.04  # about the variance that quantising adds to a blurred count
 
 
@@ -22,29 +23,25 @@ def sample_gaps(recording: Recording) -> list[int]:
 
 
 def moments(gap: Gap, darks: Iterable[float] = DARKS) -> np.ndarray:
-    """Sums of products that every fit needs, (len(darks), 6, 6); those of gaps add up.
+    """Sums of products that every fit needs, (len(darks), 7, 7); those of gaps add up.
 
-    The variables are the ON count, minus the OFF count, the change of event rate from the gap's
-    start to its end, one, whether any event is near, and the change of log brightness. Each pixel
-    is weighted so that errors count in grey levels, which makes the `darks` comparable.
+    The variables are the ON count, minus the OFF count, one, the change of event rate from the
+    gap's start to its end, the change of direction from its first half to its second, whether any
+    event is near, and the change of log brightness. Each pixel is weighted so that errors count
+    in grey levels, which makes the `darks` comparable.
     """
     size = within(min(gap.grid, gap.size, key=lambda s: s.pixels), _FIT_PIXELS)
-    start, end = gap.span
 
     def smooth(image: np.ndarray) -> np.ndarray:
         return blur(image, 1)[::2, ::2].ravel()
 
-    def counted(span: Span) -> np.ndarray:
-        return counts(gap.events.during(span), gap.grid, size)
-
-    on, off = map(smooth, counted(gap.span))
-    early = counted(Span(start, gap.time_us(_EDGE)))
-    rates = (counted(Span(gap.time_us(1 - _EDGE), end)) - early) / _EDGE
-    columns = [
-        on,
-        -off,
-        smooth(rates[0] - rates[1]),
-        np.ones_like(on),
+    cuts = [gap.time_us(fraction) for fraction in (0, _EDGE, 0.5, 1 - _EDGE, 1)]
+    parts = [counts(gap.events.during(Span(*span)), gap.grid, size) for span in pairwise(cuts)]
+    on, off = map(smooth, np.sum(parts, axis=0))
+    start, early, late, end = (ons - offs for ons, offs in parts)
+    columns = [on, -off, np.ones_like(on), smooth(end - start) / _EDGE]
+    columns += [
+        smooth(np.sign(late + end) - np.sign(start + early)),
         np.minimum(on + off, 1) ** 0.5,
     ]
     first, last = luminance(gap.first.image, size), luminance(gap.last.image, size)
@@ -63,9 +60,9 @@ def solve(products: np.ndarray, prior: Contrast) -> Contrast:
 
     A constant term takes up any change of exposure.
     """
-    centred = products - np.outer(products[3], products[3]) / (products[3, 3] + 1e-6)
-    gram, target, total = centred[:2, :2], centred[:2, 5], centred[5, 5] + 1e-6
-    pull = _PRIOR * products[4, 4] + 1e-6
+    centred = products - np.outer(products[2], products[2]) / (products[2, 2] + 1e-6)
+    gram, target, total = centred[:2, :2], centred[:2, 6], centred[6, 6] + 1e-6
+    pull = _PRIOR * products[5, 5] + 1e-6
     steps = np.linalg.solve(gram + pull * np.eye(2), target + pull * np.array(prior[:2])).clip(0, 3)
     fit = (2 * steps @ target - steps @ gram @ steps) / total
     return Contrast(float(steps[0]), float(steps[1]), prior.dark, float(np.clip(fit, 0, 1)))
@@ -74,16 +71,17 @@ def solve(products: np.ndarray, prior: Contrast) -> Contrast:
 def lateness(products: np.ndarray) -> float:
     """How late the events are, as a share of the gap, from one entry of `moments`.
 
-    Late events miss the change at the gap's end and include some from before its start.
+    Late events miss the change at the gap's end and include some from before its start. Even a
+    prompt pixel trails its brightness by part of a threshold; the change of direction absorbs that.
     """
-    pull = (_PRIOR * products[4, 4] + 1) * np.diag([1, 1, 1 / _EDGE, 1e-6])
-    on, off, rate, _ = np.linalg.solve(products[:4, :4] + pull, products[:4, 5])
+    pull = (_PRIOR * products[5, 5] + 1) * np.diag([1, 1, 1e-6, 4 / _EDGE, 0.1])
+    on, off, _, rate, _ = np.linalg.solve(products[:5, :5] + pull, products[:5, 6])
     return float(np.clip(2 * rate / max(on + off, 1e-3), -0.25, 0.25))
 
 
 def fit_contrast(gaps: Iterable[Gap]) -> Contrast:
     """One contrast for all these gaps."""
-    pooled = sum(map(moments, gaps), np.zeros((len(DARKS), 6, 6)))
+    pooled = sum(map(moments, gaps), np.zeros((len(DARKS), 7, 7)))
     fits = [
         solve(products, Contrast(dark=dark)) for dark, products in zip(DARKS, pooled, strict=True)
     ]

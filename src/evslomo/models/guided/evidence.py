@@ -61,7 +61,7 @@ class Evidence:
         self.contrast = on, off, dark, fit = solve(products, prior)
         coarseness = max(np.log2(size.width / gap.grid.width), 0)
         step = (on + off) / 2 * 4**coarseness
-        self.scalars = [fit, prior.fit, 8 * lateness(products), coarseness, np.tanh(2 * step)]
+        self.scalars = [fit, prior.fit, 12 * lateness(products), coarseness, np.tanh(2 * step)]
 
         self.events = events = gap.events.during(gap.span)
         self.times = ((events.t - gap.first.time_us) / gap.span.duration_us).astype(np.float32)
