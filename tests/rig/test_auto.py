@@ -112,6 +112,13 @@ def test_a_wrong_clock_alone_leaves_the_pixels_as_they_are(late_us):
     assert np.abs(before.t - after.t - late_us).max() < 500
 
 
+def test_a_mirror_alone_leaves_the_times_as_they_are():
+    take = film(shaky(), mounting(mirrored=True, zoom=0.9), keys=5, delay_us=3000)
+    before, after = (Events.concatenate(r.events) for r in (take, aligned(take)))
+    assert np.array_equal(before.t, after.t)
+    assert np.corrcoef(before.x, after.x)[0, 1] < -0.999
+
+
 def test_a_shift_of_two_pixels_is_noticed():
     take = film(shaky(), mounting(shift=(2, -1.5)))
     assert likeness(take) < 0.9 < 0.95 < likeness(aligned(take))

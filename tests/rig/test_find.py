@@ -13,10 +13,12 @@ from rig_scenes import (
     shaky,
     sliding,
     still,
+    with_events,
     worst_px,
 )
 
 import evslomo
+from evslomo.core import Span
 from evslomo.rig import Rig, Undetermined
 from evslomo.rig import find as finding
 
@@ -125,4 +127,14 @@ def test_scenes_without_an_answer_are_undetermined(scene, reason):
 def test_events_of_another_recording_are_undetermined(keys):
     take = replace(film(shaky(0), keys=keys), events=film(shaky(1), keys=keys).events)
     with pytest.raises(Undetermined, match="undetermined"):
+        evslomo.align(take)
+
+
+def test_another_car_on_the_same_road_is_no_match(data):
+    road = evslomo.open(data / "formats/davis346_road.aedat4")
+    later = Span(*road.frames.times_us[[24, 58]])
+    take = with_events(
+        replace(road, frames=road.frames.select([0, 4, 8])), lambda e: e.during(later)
+    )
+    with pytest.raises(Undetermined):
         evslomo.align(take)

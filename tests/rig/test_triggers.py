@@ -6,7 +6,7 @@ from rig_scenes import GAP_US, film, geometry_of, mounting, shaky, sliding, stil
 
 import evslomo
 from evslomo.core import Triggers
-from evslomo.rig import Rig
+from evslomo.rig import Rig, Undetermined
 
 LATE_US, MATRIX = 7_654_321, mounting(2, mirrored=True)
 
@@ -73,6 +73,13 @@ def test_triggers_settle_a_steady_pan():
     found = evslomo.align(exposed(take))
     assert found.clock.offset_us == LATE_US
     assert worst_px(found.geometry, MATRIX) < 0.5
+
+
+def test_spare_pulses_do_not_settle_a_steady_pan():
+    take = film(sliding(lambda seconds: (60 * seconds, 0)), MATRIX, keys=5, late_us=LATE_US)
+    starts = LATE_US - 4000 + np.arange(-2, 7) * GAP_US
+    with pytest.raises(Undetermined):
+        evslomo.align(replace(take, triggers=pulses(starts, 8000)))
 
 
 def test_pulses_of_another_device_are_ignored():

@@ -69,17 +69,25 @@ def _if_needed(finder: Finder) -> Alignment | None:
     except Undetermined as doubt:
         _refuse_if_at_odds(finder, same_view, doubt)
         return None
-    return found if check and check.improved_by(found.geometry, found.clock) else None
+    worthwhile = check and check.improved_by(found.geometry, found.clock)
+    return _shared_clock(finder, found) if worthwhile else None
 
 
 def _clock_for(finder: Finder, geometry: Geometry) -> Alignment:
     try:
-        return finder.find(geometry)
+        return _shared_clock(finder, finder.find(geometry))
     except Undetermined as doubt:
         _refuse_if_at_odds(finder, geometry, doubt)
         if finder.rate and finder.evidence:
             warn(f"The clocks of {finder.recording.name} are taken as they are: {doubt.reason}.")
         return Alignment(geometry, Clock.linear(finder.frames.times_us))
+
+
+def _shared_clock(finder: Finder, found: Alignment) -> Alignment:
+    """Cameras that share a clock keep it: models expect pixels to be a little late."""
+    same = Clock.linear(finder.frames.times_us, readout_us=found.clock.readout_us)
+    shared = not found.pulses and found.clock.lags(same, finder.frames)
+    return replace(found, clock=same) if shared else found
 
 
 def _refuse_if_at_odds(finder: Finder, geometry: Geometry, doubt: Undetermined) -> None:

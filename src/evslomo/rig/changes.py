@@ -35,7 +35,7 @@ class Changes:
     @property
     def extent(self) -> float:
         """How widely the change is spread: its standard deviation as a share of the view."""
-        energy = sum(_clear(image) ** 2 for image in self.images)
+        energy = np.sum([_clear(image) ** 2 for image in self.images], axis=0)
         moments = cv2.moments(energy)
         deviation = np.sqrt((moments["mu20"] + moments["mu02"]) / (moments["m00"] + 1e-12))
         return float(deviation / max(self.images.shape[1:]))

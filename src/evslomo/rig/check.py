@@ -9,7 +9,8 @@ from evslomo.rig.clock import Clock, latency_us
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
 from evslomo.rig.locate import MEDIUM_CELLS
-from evslomo.rig.match import OFFSET, SIMILARITY, Match, Pose, correlations
+from evslomo.rig.match import Match, correlations
+from evslomo.rig.pose import OFFSET, SIMILARITY, Pose
 from evslomo.signal.flow import dis_flow, follow
 from evslomo.signal.images import blur, luminance, within
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evslomo.core import Size
+from evslomo.core import FrameStream, Size
 
 
 def latency_us(interval_us: float) -> float:
@@ -56,6 +56,12 @@ class Clock:
         times = np.asarray(times_us, np.int64)
         offsets = np.interp(times, self.knots_us + self.offsets_us, self.offsets_us)
         return times - np.rint(offsets).astype(np.int64)
+
+    def lags(self, other: "Clock", frames: FrameStream) -> bool:
+        """Whether the pixels' latency can account for the difference from the `other` clock."""
+        late = self.to_events(frames.times_us) - other.to_events(frames.times_us)
+        allowed_us = latency_us(frames.interval_us)
+        return bool(np.all((late > -allowed_us / 2) & (late < allowed_us)))
 
     def delay_us(self, x: np.ndarray, y: np.ndarray, size: Size) -> np.ndarray:
         """How long after a frame's time the points x, y of a grid over the frame are exposed."""

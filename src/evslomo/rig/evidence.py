@@ -8,7 +8,8 @@ from evslomo.core import EventStream
 from evslomo.rig.changes import Changes
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.match import Match, Pose
+from evslomo.rig.match import Match
+from evslomo.rig.pose import Pose
 from evslomo.rig.totals import Totals
 
 

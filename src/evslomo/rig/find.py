@@ -8,16 +8,17 @@ import numpy as np
 
 from evslomo.core import EventStream, FrameStream, InputError, Recording
 from evslomo.rig.changes import Changes, frame_activity, liveliest, moving
-from evslomo.rig.clock import Clock, latency_us
+from evslomo.rig.clock import Clock
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
 from evslomo.rig.lags import Rate, likely_offsets
 from evslomo.rig.lights import from_lights
 from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
 from evslomo.rig.mapping import Rig
-from evslomo.rig.match import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Match, Pose
+from evslomo.rig.match import Match
 from evslomo.rig.parallax import residuals
 from evslomo.rig.polish import polish
+from evslomo.rig.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
 from evslomo.rig.search import mountings
 from evslomo.rig.triggers import Pulses, likeliest, pairings
 
@@ -36,7 +37,7 @@ class Undetermined(InputError):
 
 class Quality(NamedTuple):
     """`agreement` is the correlation of event sums with frame differences. `confidence`, 0 to 1,
-    is the share of the misfit of the best different rig that this one removes. `residual_px` is
+    says how clearly this rig beats the best different one. `residual_px` is
     the shift that tiles of the view still ask for, in event pixels; `residual_us` that of gaps.
     """
 
@@ -120,9 +121,10 @@ class Finder:
         if self.rate is None:
             raise Undetermined(name, "it has no events", "Check the file given with --events.")
         pulses = pairings(self.recording.triggers, self.frames, self.activity, self.rate)
+        offsets_us = [each.clock.offset_us for each in pulses]
+        one_pairing = bool(pulses) and np.ptp(offsets_us) < 0.9 * self.frames.interval_us
         if self.evidence is None:
-            spread_us = np.ptp([p.clock.offset_us for p in pulses]) if pulses else np.inf
-            if geometry and spread_us < 0.9 * self.frames.interval_us:
+            if geometry and one_pairing:
                 return Alignment(geometry, pulses[0].clock, pulses[0])
             raise Undetermined(name, "the scene is still", "Record something that moves.")
 
@@ -130,26 +132,26 @@ class Finder:
         if pulses:
             tried = likeliest(pulses, times, self.activity, self.rate, _CLOCKS)
             best, spatial = self._locate(self.evidence, geometry, [p.clock for p in tried])
-            if best.agreement >= _AGREEMENT and best.uniqueness >= _CONFIDENCE:
+            confidence = best.uniqueness if one_pairing else best.confidence
+            if best.agreement >= _AGREEMENT and confidence >= _CONFIDENCE:
                 best = replace(best, pose=self._place_drops(tried, best.pose))
-                return self._finish(self.evidence, best, spatial, pulses)
+                return self._finish(self.evidence, best, spatial, confidence, pulses)
 
         within = times[self.stretch.start : self.stretch.stop + 1]
         offsets = likely_offsets(self.rate, within, self.activity[self.stretch], _CLOCKS)
         clocks = [Clock.linear(times, offset) for offset in offsets]
         best, spatial = self._locate(self.evidence, geometry, clocks)
-        self.debug = best
         if best.agreement < _AGREEMENT:
             reason = "no mounting and no clock offset make the events match the frames"
             remedy = "Check that both files are of the same take and that the views overlap."
         elif best.uniqueness < _CONFIDENCE:
-            reason = "several rigs fit about equally well, as in a periodic or symmetric scene"
+            reason = "several rigs fit about equally well, as in a periodic or bare scene"
             remedy = "Record some irregular motion across the view, or connect a trigger cable."
         elif best.sharpness < _CONFIDENCE:
             reason = "the motion is so steady that a shift in time passes for a shift in space"
             remedy = "Record motion that changes speed or direction, or connect a trigger cable."
         else:
-            return self._finish(self.evidence, best, spatial, [])
+            return self._finish(self.evidence, best, spatial, best.confidence, [])
         raise Undetermined(name, reason, remedy)
 
     def _locate(
@@ -181,10 +183,14 @@ class Finder:
         return max(poses, key=lambda p: Match(evidence.changes, totals, p).agreement(p, 1))
 
     def _finish(
-        self, evidence: Evidence, best: Located, spatial: tuple[int, ...], pulses: list[Pulses]
+        self,
+        evidence: Evidence,
+        best: Located,
+        spatial: tuple[int, ...],
+        confidence: float,
+        pulses: list[Pulses],
     ) -> Alignment:
         pose, timing = best.pose, OFFSET + READOUT
-        confidence = best.uniqueness if pulses else min(best.uniqueness, best.sharpness)
         if not pulses:
             timing += DRIFT if np.ptp(self.frames.times_us) > 2e6 else ()
             evidence, pose = self._widen(evidence, pose)
@@ -196,11 +202,9 @@ class Finder:
         return Alignment(pose.geometry, clock, paired, quality)
 
     def _nearest(self, pulses: list[Pulses], pose: Pose) -> tuple[Pulses, Clock]:
-        """Exact pulses overrule the content where the pixels' latency accounts for the difference."""
-        times, allowed_us = self.frames.times_us, latency_us(self.frames.interval_us)
+        """Exact pulses overrule the content if the pixels' latency accounts for the difference."""
         for each in pulses:
-            late = pose.clock.to_events(times) - each.clock.to_events(times)
-            if each.exact and np.all((late > -allowed_us / 2) & (late < allowed_us)):
+            if each.exact and pose.clock.lags(each.clock, self.frames):
                 return each, replace(each.clock, readout_us=pose.clock.readout_us)
         return next(each for each in pulses if each.clock is pose.first_clock), pose.clock
 

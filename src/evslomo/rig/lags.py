@@ -56,7 +56,7 @@ class Rate:
 
 
 def likely_offsets(rate: Rate, times_us: np.ndarray, activity: np.ndarray, count: int) -> list[int]:
-    """Up to `count` offsets of the event clock, at least half an interval apart.
+    """Up to `count` offsets of the event clock, half an interval apart, or less if few.
 
     The first are around zero, since most clocks are nearly right. Frames and events overlap by
     half of the shorter of the two, or more.
@@ -74,11 +74,12 @@ def likely_offsets(rate: Rate, times_us: np.ndarray, activity: np.ndarray, count
     scores = np.concatenate([rate.likeness(np.add.outer(p, times_us), activity) for p in parts])
     scores[np.abs(offsets) <= _TICKS * rate.tick_us] = np.inf
 
-    chosen: list[int] = []
-    for offset in offsets[np.argsort(-scores, kind="stable")[: 3 * count]].tolist():
-        if all(abs(offset - other) > rate.tick_us for other in chosen):
-            chosen.append(offset)
-    return chosen[:count]
+    ranked = offsets[np.argsort(-scores, kind="stable")[: 3 * count]].tolist()
+    apart: list[int] = []
+    for offset in ranked:
+        if all(abs(offset - other) > rate.tick_us for other in apart):
+            apart.append(offset)
+    return list(dict.fromkeys(apart + ranked))[:count]
 
 
 def _correlation(rows: np.ndarray, values: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -9,7 +9,8 @@ import numpy as np
 from evslomo.rig.clock import Clock
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.match import OFFSET, SIMILARITY, Match, Pose
+from evslomo.rig.match import Match
+from evslomo.rig.pose import OFFSET, SIMILARITY, Pose
 from evslomo.rig.search import CELLS, search
 from evslomo.rig.totals import Totals
 
@@ -38,8 +39,12 @@ class Located:
 
     @property
     def sharpness(self) -> float:
-        """A slide shares the pose's noise, unlike a rival, so a smaller lead over it is as sure."""
-        return min(1.0, 3 * self.lead(self.slide))
+        """On the scale of a lead. In a steady pan, a slide loses up to 0.01 by chance."""
+        return float(np.clip(12 * (self.agreement - self.slide), 0, 1))
+
+    @property
+    def confidence(self) -> float:
+        return min(self.uniqueness, self.sharpness)
 
 
 def locate(
@@ -117,7 +122,25 @@ def _decide(
         if not _alike(evidence, pose, best, 2 * cell_px)
         and (r > slide + 0.01 or pose.geometry.distance_px(best.geometry) > 5 * cell_px)
     )
-    return Located(best, _agreement(match, best), max(rivals, default=0.0), slide, not spatial)
+    # Among so many poses, some will match a few blobs by chance.
+    chance = np.sqrt(-np.expm1(-(2 + 0.6 * len(spatial)) / match.samples(best)))
+    return Located(
+        best,
+        _agreement(match, best),
+        max(float(chance), _echo(match, best), *rivals),
+        slide,
+        not spatial,
+    )
+
+
+def _echo(match: Match, pose: Pose) -> float:
+    """The best agreement beyond a dip within about an interval, as flickering lamps give."""
+    heights = [0.0]
+    for way in (-1, 1):
+        steps = way * np.arange(6) * match.totals.tick_us
+        values = np.array([match.agreement(pose.plus(OFFSET, step)) for step in steps])
+        heights += values[values > np.minimum.accumulate(values) + 0.2].tolist()
+    return max(heights)
 
 
 def _alike(evidence: Evidence, one: Pose, other: Pose, within_px: float) -> bool:

@@ -52,7 +52,9 @@ def _retimed(stream: EventStream, clock: Clock) -> EventStream:
 
     def read(span: Span) -> Iterator[Events]:
         start, end = clock.to_events([span.start_us - reach_us, span.end_us + reach_us]).tolist()
-        chunks = (replace(c, t=clock.to_frames(c.t)) for c in stream.read(Span(start, end)))
+        chunks: Iterator[Events] = (
+            replace(c, t=clock.to_frames(c.t)) for c in stream.read(Span(start, end))
+        )
         if any(clock.readout_us):
             chunks = _unrolled(chunks, lambda c: clock.delay_us(c.x, c.y, stream.size), reach_us)
         return (chunk.during(span) for chunk in chunks)

@@ -1,7 +1,7 @@
 """How well events match frame differences under a rig, and the rig nearby that does best."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,65 +9,14 @@ import numpy as np
 from evslomo.core import Size
 from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
-from evslomo.rig.geometry import Geometry, affine, centre, inside, rescale
-from evslomo.rig.totals import Totals
+from evslomo.rig.geometry import inside, rescale
+from evslomo.rig.minimise import minimise
+from evslomo.rig.pose import DRIFT, READOUT, SPATIAL, Pose, flow_px
+from evslomo.rig.totals import IMBALANCE, Totals
 from evslomo.signal.images import blur, resize
 
-# The terms of a pose. Eight move the event camera's view, in units of half its diagonal; then
-# come the offset in microseconds, the drift in ppm, and the two readouts in microseconds.
-SHIFT: tuple[int, ...] = (0, 1)
-SIMILARITY, PERSPECTIVE = (*SHIFT, 2, 3), (4, 5, 6, 7)
-SPATIAL = SIMILARITY + PERSPECTIVE
-OFFSET, DRIFT, READOUT = (8,), (9,), (10, 11)
-_MOVES = np.array(
-    [
-        [[0, 0, 1], [0, 0, 0], [0, 0, 0]],
-        [[0, 0, 0], [0, 0, 1], [0, 0, 0]],
-        [[1, 0, 0], [0, 1, 0], [0, 0, 0]],
-        [[0, -1, 0], [1, 0, 0], [0, 0, 0]],
-        [[1, 0, 0], [0, -1, 0], [0, 0, 0]],
-        [[0, 1, 0], [1, 0, 0], [0, 0, 0]],
-        [[0, 0, 0], [0, 0, 0], [1, 0, 0]],
-        [[0, 0, 0], [0, 0, 0], [0, 1, 0]],
-    ]
-)
-NET = np.array([1, -1, 0], np.float32)
 _SIGMA = 1.0  # Of the blur, in cells.
 _SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.
-
-
-@dataclass(frozen=True, eq=False)
-class Pose:
-    """A first guess at geometry and clock, and the twelve `terms` that improve on it."""
-
-    first_geometry: Geometry
-    first_clock: Clock
-    pivot_us: int
-    terms: np.ndarray = field(default_factory=lambda: np.zeros(12))
-
-    @property
-    def geometry(self) -> Geometry:
-        units = _units(self.first_geometry.event_size)
-        move = np.eye(3) + np.tensordot(self.terms[:8], _MOVES, 1)
-        return self.first_geometry.after(np.linalg.inv(units) @ move @ units)
-
-    @property
-    def clock(self) -> Clock:
-        knots, (offset, drift, across, down) = self.first_clock.knots_us, self.terms[8:].tolist()
-        offsets = self.first_clock.offsets_us + offset + drift * 1e-6 * (knots - self.pivot_us)
-        return Clock(knots, offsets, (across, down))
-
-    def plus(self, terms: Sequence[int], steps: np.ndarray | float) -> "Pose":
-        changed = self.terms.copy()
-        changed[list(terms)] += steps
-        return replace(self, terms=changed)
-
-    def without(self, terms: Sequence[int]) -> "Pose":
-        return self.plus(terms, -self.terms[list(terms)])
-
-
-def _units(size: Size) -> np.ndarray:
-    return affine(np.eye(2) * 2 / np.hypot(*size), centre(size), np.zeros(2))
 
 
 class Match:
@@ -108,9 +57,8 @@ class Match:
 
     def _events(self, pose: Pose, gains: np.ndarray, rate: bool = False) -> np.ndarray:
         """(gaps, 1, h, w): the events' sums; with `rate`, their derivative by time as well."""
-        clock, delay = pose.clock, 0.0
-        if any(clock.readout_us):
-            delay = self._delay_us(clock, pose)
+        clock = pose.clock
+        delay = self._delay_us(clock, pose) if any(clock.readout_us) else 0.0
         gaps = clock.to_events(self.times_us)
         planes = [p for gap in gaps for p in self.totals.between(gap, gains, delay)[: 1 + rate]]
         return self._stack(planes).reshape(len(gaps), 1 + rate, *self.shared.shape)
@@ -120,16 +68,17 @@ class Match:
         x, y = np.moveaxis(np.clip(self.spots, 0, size), -1, 0)
         return clock.delay_us(x, y, size)
 
-    @staticmethod
-    def _fit_gains(frames: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+    def _fit_gains(self, frames: np.ndarray, kinds: np.ndarray) -> np.ndarray:
         """The worth of OFF events and of the latest polarity, within what sensors allow."""
-        trust = np.maximum(correlations(frames, kinds @ NET), 0)[:, None, None] + 1e-3
+        trust = np.maximum(correlations(frames, kinds @ self.totals.net), 0)[:, None, None] + 1e-3
         target = (frames * trust)[_SPARSE].ravel()
         design = (kinds[:, ::2, ::2] * trust[..., None]).reshape(-1, 3).astype(float)
         on, off, latest = np.linalg.lstsq(design.T @ design, design.T @ target)[0]
         if on <= 0:
-            return NET
-        return np.array([1, np.clip(off / on, -2.5, -0.4), np.clip(latest / on, 0, 0.6)], "f4")
+            return self.totals.net
+        return np.array(
+            [1, np.clip(off / on, -IMBALANCE, -1 / IMBALANCE), np.clip(latest / on, 0, 0.6)], "f4"
+        )
 
     def _weigh(self, frames: np.ndarray, events: np.ndarray) -> np.ndarray:
         """Trust a place in a gap more where the frames change much, and less where the two
@@ -161,10 +110,9 @@ class Match:
         derivatives: of the changes by x and y in event pixels, and of the sums by time."""
         frames = self._frames(pose)
         events, rate = self._events(pose, self.gains, rate=True).swapaxes(0, 1)
-        padded = np.pad(frames, ((0, 0), (1, 1), (1, 1)), "edge")
-        by_y, by_x = np.array(np.gradient(padded, self.totals.cell_px, axis=(1, 2)))[
-            ..., 1:-1, 1:-1
-        ]
+        edged = np.pad(frames, ((0, 0), (1, 1), (1, 1)), "edge") / (2 * self.totals.cell_px)
+        by_x = edged[:, 1:-1, 2:] - edged[:, 1:-1, :-2]
+        by_y = edged[:, 2:, 1:-1] - edged[:, :-2, 1:-1]
         by_frames = self.weights / (np.linalg.norm(frames * self.weights) + 1e-12)
         by_events = self.weights / (np.linalg.norm(events * self.weights) + 1e-12)
         slopes = np.stack([by_x * by_frames, by_y * by_frames, rate * by_events])
@@ -173,25 +121,24 @@ class Match:
     def _linearise(self, pose: Pose, terms: list[int]) -> tuple[float, np.ndarray, np.ndarray]:
         """The log of the unexplained share, its gradient and its Gauss-Newton Hessian."""
         frames, events, slopes = self.slopes(pose)
-        size = pose.first_geometry.event_size
-        points = np.dstack([self.centres, np.ones(self.shared.shape)])[::2, ::2] @ _units(size).T
         by_x, by_y, by_time = slopes[_SPARSE]
-        columns = []
-        for term in terms:
-            if term < 8:
-                moved = points @ _MOVES[term].T
-                flow = np.float32((moved - points * moved[..., 2:]) * np.hypot(*size) / 2)
-                columns.append(by_x * flow[..., 0] + by_y * flow[..., 1])
+        jacobian = np.empty((len(terms), *by_time.shape))
+        for column, term in zip(jacobian, terms, strict=True):
+            if term in SPATIAL:
+                flow = flow_px(term, self.centres[::2, ::2], pose.first_geometry.event_size)
+                column[:] = by_x * flow[..., 0] + by_y * flow[..., 1]
             elif term in READOUT:
-                unit = replace(pose.first_clock, readout_us=(term == 10, term == 11))
-                columns.append(by_time * np.float32(self._delay_us(unit, pose)[_SPARSE]))
+                unit = replace(
+                    pose.first_clock, readout_us=(term == READOUT[0], term == READOUT[1])
+                )
+                column[:] = by_time * self._delay_us(unit, pose)[_SPARSE]
             else:
-                elapsed = np.float32((self.times_us.mean(1) - pose.pivot_us) * 1e-6)
-                columns.append(by_time * (elapsed[:, None, None] if term in DRIFT else 1))
-        jacobian = np.reshape(columns, (len(terms), -1)).astype(float)
+                elapsed_s = (self.times_us.mean(1) - pose.pivot_us) * 1e-6
+                column[:] = by_time * (elapsed_s[:, None, None] if term in DRIFT else 1)
+        jacobian = jacobian.reshape(len(terms), by_time.size)
         a, b = frames[_SPARSE].ravel(), events[_SPARSE].ravel()
         norm_a, norm_b = np.linalg.norm(a) + 1e-12, np.linalg.norm(b) + 1e-12
-        a, b, spatial = a / norm_a, b / norm_b, np.array(terms) < 8
+        a, b, spatial = a / norm_a, b / norm_b, np.isin(terms, SPATIAL)
         r = float(np.clip(a @ b, 1e-3, 0.9999))
         on_a, on_b = jacobian @ a, jacobian @ b
         slope = np.where(spatial, (on_b - r * on_a) / norm_a, (on_a - r * on_b) / norm_b)
@@ -200,50 +147,30 @@ class Match:
         return np.log(1 - r * r), -2 * r * slope / (1 - r * r), hessian
 
     def improve(self, pose: Pose, free: Sequence[int], steps: int = 8) -> tuple[Pose, float]:
-        """The best pose nearby that differs only in the `free` terms, and its unexplained share.
-
-        BFGS starts from the Gauss-Newton Hessian. Noise in the events inflates that, so alone it
-        would crawl where a shift in time can stand in for one in space.
-        """
-        if not self.images or not free:
+        """The best pose nearby that differs only in the `free` terms, and its unexplained share."""
+        if not self.images:
             return pose, 1.0
         terms, size = list(free), pose.first_geometry.event_size
+        # For each term, the step that can be trusted, and the size that rigs seldom exceed.
         cell = 2 * _SIGMA * self.totals.cell_px / np.hypot(*size)
         span_s = max(np.ptp(self.times_us) * 1e-6, 1e-3)
         tick = self.totals.tick_us
         unit = np.array([cell] * 8 + [tick, 2 * tick / span_s, 2 * tick, 2 * tick])[terms]
         usual = [np.inf] * 4 + [0.05] * 4 + [np.inf, 200, self.interval_us, self.interval_us]
-        prior = 2 / (self._samples(pose) * np.array(usual)[terms] ** 2) * unit**2
+        prior = 2 / (self.samples(pose) * np.array(usual)[terms] ** 2) * unit**2
 
-        def measure(pose: Pose) -> tuple[float, np.ndarray, np.ndarray]:
-            loss, slope, hessian = self._linearise(pose, terms)
-            away = pose.terms[terms] / unit
+        def at(point: np.ndarray) -> Pose:
+            return pose.without(terms).plus(terms, point * unit)
+
+        def measure(point: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+            loss, slope, hessian = self._linearise(at(point), terms)
             hessian = hessian * np.outer(unit, unit) + np.diag(prior + 1e-6)
-            return loss + prior @ away**2 / 2, slope * unit + prior * away, hessian
+            return loss + prior @ point**2 / 2, slope * unit + prior * point, hessian
 
-        loss, slope, hessian = measure(pose)
-        reach = 1.5
-        for _ in range(steps):
-            step = -np.linalg.solve(hessian, slope)
-            step *= min(1, reach / (np.abs(step).max() + 1e-12))
-            if np.abs(step).max() < 0.004:
-                break
-            trial = pose.plus(terms, step * unit)
-            new_loss, new_slope, _ = measure(trial)
-            expected, found = hessian @ step, new_slope - slope
-            if step @ found < 0.2 * step @ expected:  # Powell's damping keeps it definite.
-                found += (expected - found) * (
-                    1 - 0.8 * step @ expected / (step @ (expected - found))
-                )
-            hessian = hessian + np.outer(found, found) / (step @ found)
-            hessian -= np.outer(expected, expected) / (step @ expected)
-            if new_loss < loss + 1e-4:
-                pose, loss, slope = trial, new_loss, new_slope
-            else:
-                reach = np.abs(step).max() / 2
-        return pose, float(np.exp(loss))
+        point, loss = minimise(measure, pose.terms[terms] / unit, steps)
+        return at(point), float(np.exp(loss))
 
-    def _samples(self, pose: Pose) -> float:
+    def samples(self, pose: Pose) -> float:
         """About how many independent values carry the signal."""
         energy = (self._frames(pose) * self.weights).astype(float) ** 2
         return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / (12 * _SIGMA**2), 1)

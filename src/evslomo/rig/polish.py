@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.locate import MEDIUM_CELLS
-from evslomo.rig.match import PERSPECTIVE, READOUT, SPATIAL, Match, Pose
+from evslomo.rig.match import Match
 from evslomo.rig.parallax import corrected
+from evslomo.rig.pose import PERSPECTIVE, READOUT, SPATIAL, Pose
 
 _FINE_CELLS = 500_000  # Over all gaps.
 # The factors by which terms must cut the unexplained share: any, and those that overrule the

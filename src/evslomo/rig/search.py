@@ -10,7 +10,6 @@ from evslomo.core import Size
 from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
-from evslomo.rig.match import NET
 from evslomo.rig.totals import Totals
 from evslomo.signal.images import resize
 
@@ -41,8 +40,8 @@ def search(
     ]
     for stack, clock in zip(events, clocks, strict=True):
         gaps = clock.to_events(changes.times_us)
-        for n in np.flatnonzero(totals.covers(gaps)):
-            stack[n][view] = _levelled(totals.between(gaps[n], NET)[0])
+        for gap in np.flatnonzero(totals.covers(gaps)):
+            stack[gap][view] = _levelled(totals.between(gaps[gap], totals.net)[0])
     events /= np.sqrt(np.sum(events**2, axis=(1, 2, 3), keepdims=True)) + 1e-12
     window = np.zeros(_CANVAS.shape, np.float32)
     window[view] = 1

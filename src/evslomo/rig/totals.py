@@ -1,6 +1,7 @@
 """The events' side of the evidence: running totals that can be read at any time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from evslomo.core import EventStream, Size, Span
 from evslomo.core.compiled import compiled
 from evslomo.rig.geometry import lattice
 
+IMBALANCE = 4  # The most that ON and OFF thresholds are taken to differ by.
 _AHEAD_GAPS = 30  # How long to wait for a pixel's next event.
 
 
@@ -101,6 +103,12 @@ class Totals:
     @property
     def size(self) -> Size:
         return Size.of(self.planes[0, 0])
+
+    @cached_property
+    def net(self) -> np.ndarray:
+        """A first guess at the planes' gains: over time, light rises about as much as it falls."""
+        on, off = self.planes[-1, :2].sum(axis=(1, 2)) + 1
+        return np.array([1, -np.clip(on / off, 1 / IMBALANCE, IMBALANCE), 0], np.float32)
 
     @property
     def centres(self) -> np.ndarray:

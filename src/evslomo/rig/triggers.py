@@ -125,7 +125,8 @@ def _pair(
     # The first pulse may be a few frames late, and the last a few frames early.
     room = starts + np.ptp(times_us) * 0.99 <= starts[-1] + 3 * frames.interval_us
     offsets = np.append(starts[room] - times_us[0], starts[0] - times_us[1:4])
-    most, best = 2, {}
+    most = 2
+    best: dict[tuple[int, int], tuple[int, np.ndarray, np.ndarray]] = {}
     for offset in offsets:
         pulses = _follow(starts, times_us, offset, slack)
         paired = np.flatnonzero(pulses >= 0)
