@@ -114,8 +114,9 @@ def test_untrained_it_starts_from_the_key_frames_of_any_gap(model, kind):
         assert np.abs(image.astype(float) - key).mean() < 0.02 * np.iinfo(key.dtype).max
 
 
-def test_grey_and_coarse_clips_train_in_one_batch(model):
-    clips = wave_clip(SIZE), wave_clip(SIZE, Size(6, 6), colour=False)
+@pytest.mark.parametrize("colour", [True, False])
+def test_fine_and_coarse_events_train_in_one_batch(model, colour):
+    clips = [wave_clip(SIZE, grid, colour) for grid in (SIZE, Size(6, 6))]
     batch = default_collate([samples(model, clip, 1)[0] for clip in clips])
     with torch.autocast("cpu", torch.bfloat16):
         assert sum(model.losses(batch, 0.5).values()).isfinite()

@@ -24,7 +24,7 @@ def test_intervals_are_cut_at_the_keys_and_the_target_and_the_last_two_reversed(
     # on the centre of the first of its interval's four bins.
     events = Events.from_arrays(range(4), [0] * 4, [-7000, 250, 2750, 9000], [1] * 4)
     gap = replace(wave_clip(Size(4, 1)).gap, events=events, contrast=Contrast())
-    [inputs] = EaVfi(EaVfi.Config(bins=4)).inputs(gap, [0.25])
+    inputs = EaVfi(EaVfi.Config(bins=4)).inputs(gap)(0.25)
     expected = torch.zeros(4, 4, 1, 4)
     expected[0, 0, 0, 0] = expected[1, 0, 0, 1] = 1
     expected[2, 3, 0, 2] = expected[3, 3, 0, 3] = -1

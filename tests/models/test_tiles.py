@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from model_clips import stirred, wave_clip
 
 from evslomo.core import Contrast, Events, InputError, Size
-from evslomo.models import windows
+from evslomo.models import load_model, windows
 from evslomo.models.ea_vfi import EaVfi
-from evslomo.models.efi_net import EfiNet
 from evslomo.models.tiled import event_voxels
 
 
@@ -32,16 +31,16 @@ def test_a_crop_keeps_events_over_the_same_part_of_the_picture():
     assert np.array_equal(part.after.image, gap.after.image[2:, 4:12])
 
 
-@pytest.mark.parametrize("kind", [EfiNet, EaVfi])
+@pytest.mark.parametrize("name", ["efi-net", "ea-vfi"])
 @pytest.mark.parametrize("grid", [Size(300, 12), Size(150, 6)])
 @torch.no_grad()
-def test_tiles_leave_no_seam(kind, grid):
-    model = stirred(kind())
-    state = model.prepare(wave_clip(Size(300, 12), grid, colour=False).gap)
-    whole = model.render(state, [0.4])
+def test_tiles_leave_no_seam(name, grid):
+    model, gap = load_model(name, "cpu"), wave_clip(Size(300, 12), grid, colour=False).gap
+    whole = model.render(model.prepare(gap), [0.4])
     model.config = replace(model.config, tile_px=192)
-    assert len(windows.tiles(state.size, 192)) == 3
-    assert (model.render(state, [0.4]) - whole).abs().max() < 1 / 255
+    tiles = model.prepare(gap)
+    assert len(tiles.inputs) == 3
+    assert (model.render(tiles, [0.4]) - whole).abs().max() < 1 / 255
 
 
 @torch.no_grad()

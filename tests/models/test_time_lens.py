@@ -13,12 +13,12 @@ from evslomo.models.time_lens import TimeLens
 def test_each_module_can_be_the_output():
     torch.manual_seed(0)
     model = stirred(TimeLens())
-    gap = model.prepare(wave_clip(Size(16, 12)).gap)
-    stages = model.stages(**default_collate([*model.inputs(gap, [0.5])]))
+    state = model.prepare(wave_clip(Size(16, 12)).gap)
+    stages = model.stages(**default_collate([model.inputs(state.gap)(0.5)]))
     assert len({frame.sum().item() for frame in stages.values()}) == 4
     for name, frame in stages.items():
         model.config = replace(model.config, stage=name)
-        torch.testing.assert_close(model.render(gap, [0.5]), frame.clamp(0, 1), atol=1e-3, rtol=0)
+        torch.testing.assert_close(model.render(state, [0.5]), frame.clamp(0, 1), atol=1e-3, rtol=0)
 
 
 def test_an_unknown_stage_is_refused():

@@ -1,8 +1,6 @@
 """Event Attention VFI (Kilic, 2022, chapter 5). See docs/ea-vfi.md."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +10,7 @@ from evslomo.core import Gap, InputError, Span
 from evslomo.models.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.base import Batch
 from evslomo.models.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
-from evslomo.models.tiled import TiledModel, event_voxels, reverse
+from evslomo.models.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
 
 HEADS = 16
 POOLINGS = ((1, 8), (2, 4), (4, 2))
@@ -125,16 +123,18 @@ class EaVfi(TiledModel):
             self.encoder.widths, config.head_width, config.kernel, config.pyramid
         )
 
-    def inputs(self, gap: Gap, fractions: Sequence[float]) -> Iterator[Batch]:
-        keys = four_keys(gap)
-        start, end = (gap.before or gap.first).time_us, (gap.after or gap.last).time_us
-        for fraction in fractions:
-            cuts = pairwise(
-                [start, gap.first.time_us, gap.time_us(fraction), gap.last.time_us, end]
-            )
-            a, b, c, d = (event_voxels(gap, Span(*cut), self.config.bins, gap.size) for cut in cuts)
+    def inputs(self, gap: Gap) -> Inputs:
+        keys, bins = four_keys(gap), self.config.bins
+        before = Span((gap.before or gap.first).time_us, gap.first.time_us)
+        after = Span(gap.last.time_us, (gap.after or gap.last).time_us)
+
+        def at(fraction: float) -> Batch:
+            spans = before, *split_at(gap, fraction), after
+            a, b, c, d = (event_voxels(gap, span, bins, gap.size) for span in spans)
             events = torch.stack([a, b, reverse(c), reverse(d)])
-            yield {"keys": keys, "events": events, "shares": key_shares(gap, fraction)}
+            return {"keys": keys, "events": events, "shares": key_shares(gap, fraction)}
+
+        return at
 
     def scales(self, keys: Tensor, events: Tensor, shares: Tensor) -> list[Tensor]:
         return self.synthesis(self.encoder(pad_to(events, 8)), pad_to(keys, 8), shares)

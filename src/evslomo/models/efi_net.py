@@ -1,6 +1,6 @@
 """EFI-Net (Paikin, Ater, Shaul and Soloveichik, 2021, section 3). See docs/efi-net.md."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +19,14 @@ from evslomo.models.efi_losses import (
     temporal_loss,
 )
 from evslomo.models.layers import UNet, conv, zero_conv
-from evslomo.models.tiled import TiledModel, cross_fade, event_voxels, split_at, stack_frames
+from evslomo.models.tiled import (
+    Inputs,
+    TiledModel,
+    cross_fade,
+    event_voxels,
+    split_at,
+    stack_frames,
+)
 from evslomo.signal.flow import dis_flow, follow, linear_flows
 from evslomo.signal.images import luminance
 
@@ -130,24 +137,22 @@ class EfiNet(TiledModel):
         self.phase_2 = LightnessPhase(3 + config.header, config.phase_2)
         self.phase_3 = ColourPhase(config.phase_3)
 
-    def inputs(self, gap: Gap, fractions: Sequence[float]) -> Iterator[Batch]:
+    def inputs(self, gap: Gap) -> Inputs:
         keys, images = stack_frames([gap.first, gap.last]), (gap.first.image, gap.last.image)
         size = min(gap.grid, gap.size, key=lambda size: size.pixels)
-        coloured = keys.shape[1] == 3
-        if coloured:
-            first, last = map(luminance, images)
-            flows = dis_flow(first, last), dis_flow(last, first)
-        for fraction in fractions:
-            warped = keys
-            if coloured:
-                moved = map(follow, images, linear_flows(*flows, fraction))
-                warped = torch.stack([to_tensor(image) for image in moved])
-            yield {
+        first, last = map(luminance, images)
+        flows = (dis_flow(first, last), dis_flow(last, first)) if keys.shape[1] == 3 else None
+
+        def at(fraction: float) -> Batch:
+            warped = map(follow, images, linear_flows(*flows, fraction)) if flows else images
+            return {
                 "keys": keys,
                 "events": event_tensor(gap, fraction, self.config.bins, size),
-                "warped": warped,
+                "warped": torch.stack([to_tensor(image) for image in warped]),
                 "fraction": torch.tensor(float(fraction)),
             }
+
+        return at
 
     def lightness(self, keys: Tensor, events: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
         """Phases I and II: L at the events' size and at full size, from (N, 2, H, W) key L."""

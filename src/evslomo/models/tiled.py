@@ -1,7 +1,8 @@
 """What the networks from the literature share: event tensors, tiles and training crops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -60,6 +61,15 @@ def calibrated(gap: Gap) -> Gap:
     return gap if gap.contrast else replace(gap, contrast=fit_contrast([gap]))
 
 
+Inputs = Callable[[float], Batch]
+"""From a fraction of a gap to the arguments of `forward`, without the batch axis."""
+
+
+class Tiles(NamedTuple):
+    gap: Gap
+    inputs: list[tuple[windows.Window, Inputs]]
+
+
 class TiledModel(Model):
     """A network whose `forward` takes the tensors of `inputs`, stacked, and returns frames.
 
@@ -73,27 +83,29 @@ class TiledModel(Model):
 
     config: Config
 
-    def inputs(self, gap: Gap, fractions: Sequence[float]) -> Iterator[Batch]:
-        """The arguments of `forward` for each target time, without the batch axis."""
+    def inputs(self, gap: Gap) -> Inputs:
         raise NotImplementedError
 
-    def prepare(self, gap: Gap) -> Gap:
-        return calibrated(gap)
+    def prepare(self, gap: Gap) -> Tiles:
+        gap, parts = calibrated(gap), windows.tiles(gap.size, self.config.tile_px)
+        return Tiles(gap, [(window, self.inputs(windows.crop(gap, window))) for window in parts])
 
-    def render(self, state: Gap, fractions: Sequence[float]) -> Tensor:
-        keys = stack_frames([state.first, state.last]).to(self.device)
-        frames = keys.new_zeros(len(fractions), *keys.shape[1:])
-        for window in windows.tiles(state.size, self.config.tile_px):
-            weights = torch.from_numpy(windows.tile_weights(window, state.size)).to(self.device)
-            for n, inputs in enumerate(self.inputs(windows.crop(state, window), fractions)):
-                with torch.autocast(self.device.type, torch.bfloat16, fast_bfloat16(self.device)):
-                    tile = self(**{name: x[None].to(self.device) for name, x in inputs.items()})
-                frames[n, :, window.rows, window.columns] += weights * tile[0]
-        if state.mask is not None:
+    def render(self, state: Tiles, fractions: Sequence[float]) -> Tensor:
+        gap, device = state.gap, self.device
+        channels = np.atleast_3d(gap.first.image).shape[2]
+        frames = torch.zeros(len(fractions), channels, *gap.size.shape, device=device)
+        for window, inputs in state.inputs:
+            weights = frames.new_tensor(windows.tile_weights(window, gap.size))
+            for n, fraction in enumerate(fractions):
+                arguments = {name: x[None].to(device) for name, x in inputs(fraction).items()}
+                with torch.autocast(device.type, torch.bfloat16, fast_bfloat16(device)):
+                    frames[n, :, window.rows, window.columns] += weights * self(**arguments)[0]
+        if gap.mask is not None:
             # To these networks no events means no motion, which is untrue where none are seen.
-            seen = keys.new_tensor(resize(state.mask.astype(np.float32), state.size))
-            frames = cross_fade(keys[None], keys.new_tensor(fractions)).lerp(frames, seen)
-        return frames.clamp(0, 1)
+            seen = frames.new_tensor(resize(gap.mask.astype(np.float32), gap.size))
+            keys = stack_frames([gap.first, gap.last]).to(device)
+            frames = cross_fade(keys[None], frames.new_tensor(fractions)).lerp(frames, seen)
+        return frames.clamp_(0, 1)
 
     def study(self, clip: Clip) -> Clip:
         return Clip(calibrated(clip.gap), clip.truths)
@@ -122,11 +134,8 @@ class TiledModel(Model):
         )
         chosen = np.sort(rng.choice(len(clip.truths), count, replace=count > len(clip.truths)))
         truths = [_rgb(windows.crop_frame(clip.truths[n], window)) for n in chosen]
-        fractions = [gap.fraction(truth.time_us) for truth in truths]
-        return [
-            {**inputs, "truth": to_tensor(truth.image)}
-            for inputs, truth in zip(self.inputs(gap, fractions), truths, strict=True)
-        ]
+        inputs = self.inputs(gap)
+        return [inputs(gap.fraction(t.time_us)) | {"truth": to_tensor(t.image)} for t in truths]
 
 
 def _rgb(frame: Frame) -> Frame:

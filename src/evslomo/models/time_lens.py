@@ -1,6 +1,6 @@
 """Time Lens (Tulyakov et al.), written from Kilic's thesis, section 4.3, alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +11,7 @@ from evslomo.core import Gap, InputError
 from evslomo.models.base import Batch
 from evslomo.models.layers import UNet, warp, zero_conv
 from evslomo.models.tiled import (
+    Inputs,
     TiledModel,
     cross_fade,
     event_voxels,
@@ -58,12 +59,15 @@ class TimeLens(TiledModel):
         self.refinement = _module(9, 4, widths)
         self.averaging = _module(14, 3, widths)
 
-    def inputs(self, gap: Gap, fractions: Sequence[float]) -> Iterator[Batch]:
+    def inputs(self, gap: Gap) -> Inputs:
         keys = stack_frames([gap.first, gap.last])
-        for fraction in fractions:
+
+        def at(fraction: float) -> Batch:
             spans = split_at(gap, fraction)
             events = torch.stack([event_voxels(gap, s, self.config.bins, gap.size) for s in spans])
-            yield {"keys": keys, "events": events, "fraction": torch.tensor(float(fraction))}
+            return {"keys": keys, "events": events, "fraction": torch.tensor(float(fraction))}
+
+        return at
 
     def stages(self, keys: Tensor, events: Tensor, fraction: Tensor) -> Batch:
         """The RGB frame of each module, by its name in `STAGES`, as in table 4.2."""

@@ -1,7 +1,7 @@
 """The Video Frame Interpolation Transformer (Shi et al.), from Kilic's thesis, section 3.5."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from evslomo.core import Gap
 from evslomo.models.attention import SepStsEncoder
 from evslomo.models.base import Batch
 from evslomo.models.synblock import KEYS, Synthesis, four_keys, key_shares, pad_to
-from evslomo.models.tiled import TiledModel
+from evslomo.models.tiled import Inputs, TiledModel, Tiles
 
 
 class Vfit(TiledModel):
@@ -35,13 +35,13 @@ class Vfit(TiledModel):
             self.encoder.widths, config.head_width, config.kernel, config.pyramid
         )
 
-    def prepare(self, gap: Gap) -> Gap:
+    def prepare(self, gap: Gap) -> Tiles:
         """What the event camera does not see is no concern of this model."""
-        return Gap(gap.first, gap.last, gap.events[:0], gap.size, gap.before, gap.after)
+        return super().prepare(replace(gap, events=gap.events[:0], mask=None))
 
-    def inputs(self, gap: Gap, fractions: Sequence[float]) -> Iterator[Batch]:
+    def inputs(self, gap: Gap) -> Inputs:
         keys = four_keys(gap)
-        return ({"keys": keys, "shares": key_shares(gap, fraction)} for fraction in fractions)
+        return lambda fraction: {"keys": keys, "shares": key_shares(gap, fraction)}
 
     def scales(self, keys: Tensor, shares: Tensor) -> list[Tensor]:
         keys = pad_to(keys, 8)
