@@ -198,7 +198,7 @@ def timing(data: Path) -> None:
         write_frames(frames, video, fps=30)
 
         def opened(label: str, geometry: Geometry, offset_us: int) -> Recording:
-            events = watched([grey[i] for i in order], geometry, Sensor(0.5, 0.5), step_us)
+            events = watched([grey[i] for i in order], geometry, Sensor(0.12, 0.12), step_us)
             stream = EventStream.from_events(replace(events, t=events.t + offset_us), grid)
             evslomo.convert(Recording(label, events=stream), Path(name, f"{label}.h5"))
             print(f"{label}: {len(events) / 1e6:.0f} M events")

@@ -137,7 +137,7 @@ def _echo(match: Match, pose: Pose) -> float:
     """The best agreement beyond a dip within about an interval, as flickering lamps give."""
     heights = [0.0]
     for way in (-1, 1):
-        steps = way * np.arange(6) * match.totals.tick_us
+        steps = [way * n * match.totals.tick_us for n in range(6)]
         values = np.array([match.agreement(pose.plus(OFFSET, step)) for step in steps])
         heights += values[values > np.minimum.accumulate(values) + 0.2].tolist()
     return max(heights)
