@@ -1,27 +1,52 @@
 """Training clips from real recordings, by withholding frames."""
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, Frame, Gap, Recording, Size
+from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.scoring.withhold import clips
 from evslomo.signal.images import as_rgb8
 from evslomo.simulation.clips import Shape
+
+_DRAWS = 8  # for a gap without a scene cut
+_surveys: WeakKeyDictionary[Recording, Survey] = WeakKeyDictionary()
+
+
+def screened_clip(
+    recording: Recording, part: range, first: int, skip: int, context: bool
+) -> tuple[Clip, str | None]:
+    """The gap over `skip` withheld frames after `part[first]`, as `screen` gives it to a model.
+
+    Only frames in `part` are used. The survey is that of the whole recording, made once.
+    """
+    if recording not in _surveys:
+        _surveys[recording] = survey(recording)
+    index, phase = divmod(first, skip + 1)
+    frames = recording.key_frames.select(part[phase:])
+    clip = next(clips(replace(recording, frames=frames), skip, [index], context))
+    gap, reason = screen(clip.gap, _surveys[recording])
+    return replace(clip, gap=gap), reason
 
 
 def recorded_clip(
     recording: Recording, part: range, max_skip: int, shape: Shape, rng: np.random.Generator
 ) -> Clip:
     """A random gap among the frames in `part`, cut to a window in which something happens."""
-    skip = int(rng.integers(1, min(max_skip, len(part) - 2) + 1))
-    first = int(rng.integers(len(part) - skip - 1))
-    index, phase = divmod(first, skip + 1)
-    frames = recording.key_frames.select(part[phase:])
-    clip = next(clips(replace(recording, frames=frames), skip, [index], shape.context))
+    for _ in range(_DRAWS):
+        skip = int(rng.integers(1, min(max_skip, len(part) - 2) + 1))
+        first = int(rng.integers(len(part) - skip - 1))
+        clip, reason = screened_clip(recording, part, first, skip, shape.context)
+        if reason != CUT:
+            break
+    gap = clip.gap
+    if not shape.outer_events:
+        gap = replace(gap, events=gap.events.during(gap.span))
     truths = [clip.truths[i] for i in np.sort(rng.choice(skip, shape.truths, shape.truths > skip))]
-    return _window(clip.gap, truths, shape, rng)
+    return _window(gap, truths, shape, rng)
 
 
 def _window(gap: Gap, truths: list[Frame], shape: Shape, rng: np.random.Generator) -> Clip:
@@ -63,5 +88,6 @@ def _window(gap: Gap, truths: list[Frame], shape: Shape, rng: np.random.Generato
         gap.before and cut(gap.before),
         gap.after and cut(gap.after),
         mask,
+        gap.contrast,
     )
     return Clip(window, [cut(truth) for truth in truths])

@@ -1,0 +1,151 @@
+"""Tuning a model on one recording, and judging the result on frames that the tuning never saw."""
+
+import math
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from evslomo.core import InputError, Recording
+from evslomo.models import Model, load_model
+from evslomo.models.catalogue import weights_bytes
+from evslomo.scoring.metrics import psnr
+from evslomo.signal.images import resize, within
+from evslomo.training import loop
+from evslomo.training.data import Material
+from evslomo.training.recipe import Recipe, load_recipe
+from evslomo.training.recorded import screened_clip
+
+MIN_FRAMES = 24
+MARGIN_DB = 0.1
+_MIN_JUDGED, _MAX_JUDGED = 5, 32
+_WINDOW_PX = 192
+_PACE = 0.25  # of the learning rate that trains the model from nothing
+_TUNED_SHARE = 0.8
+_MAX_SKIP = 2
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Whether the tuned model was kept, and why.
+
+    `gain_db` is its mean gain on `frames` withheld frames and `doubt_db` the standard error of
+    that. `frames` is 0 if the recording gave too little to judge by.
+    """
+
+    kept: bool = False
+    frames: int = 0
+    gain_db: float = 0.0
+    doubt_db: float = 0.0
+
+    def __str__(self) -> str:
+        if not self.frames:
+            return (
+                f"Kept the original model: adapting needs at least {MIN_FRAMES} frames "
+                "with usable events."
+            )
+        score = f"{self.gain_db:+.2f} ± {self.doubt_db:.2f} dB on {self.frames} withheld frames"
+        if self.kept:
+            return f"Adapted the model: {score}."
+        return f"Kept the original model: tuning gave {score}, which is no clear win."
+
+
+def adapt(
+    model: Model, recording: Recording, minutes: float, steps: int | None = None
+) -> tuple[Model, Outcome]:
+    """A copy of the model tuned on an aligned recording if that clearly wins, else the model.
+
+    Up to a quarter of the frames, spread evenly, are set aside for judging. Tuning withholds the
+    others in turn for `minutes`, or for `steps` if those end sooner.
+    """
+    if not 0 < minutes < math.inf:
+        raise InputError(f"Adapting cannot take {minutes:g} minutes.", "Give a positive number.")
+    if not list(model.parameters()):
+        raise InputError(f"{model.name} has no weights to adapt.", "Choose a network with --model.")
+    if recording.events is None:
+        raise InputError(
+            f"{recording.name} holds no events to adapt to.", "Name them with --events."
+        )
+    count = len(recording.key_frames)
+    judged = np.arange(2, count - 1, max(4, math.ceil(count / _MAX_JUDGED)))
+    before_db = _scores(model, recording, judged) if count >= MIN_FRAMES else np.empty(0)
+    if len(before_db) < _MIN_JUDGED:
+        return model, Outcome()
+
+    rest = recording.key_frames.select(np.delete(np.arange(count), judged))
+    tuned = _tuned(model, _at_working_size(replace(recording, frames=rest), model), minutes, steps)
+    outcome = judge(_scores(tuned, recording, judged) - before_db)
+    return tuned if outcome.kept else model, outcome
+
+
+def judge(gains_db: np.ndarray) -> Outcome:
+    """The model will serve gaps half as long as these, so a win must be beyond doubt and more."""
+    gain, doubt = float(gains_db.mean()), float(gains_db.std(ddof=1) / math.sqrt(len(gains_db)))
+    return Outcome(gain - 2 * doubt >= MARGIN_DB, len(gains_db), gain, doubt)
+
+
+@torch.inference_mode()
+def _scores(model: Model, recording: Recording, indices: np.ndarray) -> np.ndarray:
+    """The PSNR of these frames, made from their neighbours, wherever the events are usable."""
+    scores, frames = [], range(len(recording.key_frames))
+    for index in indices.tolist():
+        clip, reason = screened_clip(recording, frames, index - 1, 1, model.context)
+        if not reason:
+            gap, (truth,) = clip.gap, clip.truths
+            made = model.images(model.prepare(gap), [gap.fraction(truth.time_us)], truth.image)
+            scores.append(psnr(made[0], truth.image))
+    return np.array(scores)
+
+
+def _at_working_size(recording: Recording, model: Model) -> Recording:
+    """A network that runs on shrunken frames must be tuned on such frames."""
+    frames = recording.key_frames
+    size = within(frames.size, getattr(model.config, "pixels", frames.size.pixels))
+    small = replace(
+        frames, size=size, read=lambda indices: (resize(i, size) for i in frames.read(indices))
+    )
+    return replace(recording, frames=small)
+
+
+def _tuned(model: Model, recording: Recording, minutes: float, steps: int | None) -> Model:
+    """The tuned weights, drawn part of the way back to the original ones.
+
+    That keeps most of what suits the sensor, and less of what suits only these frames and gaps.
+    """
+    with tempfile.TemporaryDirectory(prefix="evslomo-") as scratch:
+        file = Path(scratch, "weights.safetensors")
+        file.write_bytes(weights_bytes(model, model.provenance))
+        recipe = replace(_recipe(model, recording), init=str(file), minutes=minutes)
+        recipe = replace(recipe, steps=steps or 10**9)
+        material = Material(recordings=[recording], names=[recording.name])
+        run = loop.train(recipe, material, Path(scratch, "run"), str(model.device))
+        tuned = load_model(run, str(model.device))
+        for new, old in zip(tuned.parameters(), model.parameters(), strict=True):
+            new.lerp_(old.detach(), 1 - _TUNED_SHARE)
+        # What is judged is what can be saved, rounding and all.
+        file.write_bytes(weights_bytes(tuned, tuned.provenance))
+        return load_model(file, str(model.device), model.quality)
+
+
+def _recipe(model: Model, recording: Recording) -> Recipe:
+    """The model's own recipe, gentler, and on windows large enough for a fair calibration."""
+    recipe = load_recipe(model.name)
+    side = max(min(*recording.key_frames.size, _WINDOW_PX) // 16 * 16, 32)
+    return replace(
+        recipe,
+        mix={"recordings": 1},
+        side=side,
+        crop=min(recipe.crop, side),
+        batch=min(recipe.batch, 8),
+        learning_rate=_PACE * recipe.learning_rate,
+        weight_decay=0.0,
+        max_skip=_MAX_SKIP,
+        truths=_MAX_SKIP,
+        pool=100,
+        reuse=12,
+        validation=0,
+        credits=model.provenance.get("credits", ""),
+        licence=model.provenance.get("licence", ""),
+    )
