@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evslomo.api.evaluate import evaluate as evaluate
     from evslomo.api.inspect import inspect as inspect
     from evslomo.api.interpolate import interpolate as interpolate
+    from evslomo.api.interpolate_files import interpolate_files as interpolate_files
     from evslomo.api.open import open as open
     from evslomo.api.simulate import simulate as simulate
     from evslomo.api.train import train as train
@@ -36,6 +37,7 @@ _HOMES = {
     "evaluate": "api.evaluate",
     "inspect": "api.inspect",
     "interpolate": "api.interpolate",
+    "interpolate_files": "api.interpolate_files",
     "open": "api.open",
     "simulate": "api.simulate",
     "train": "api.train",

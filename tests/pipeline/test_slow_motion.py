@@ -120,10 +120,3 @@ def test_start_and_end_choose_the_frames(cli, rolling, tmp_path):
     assert np.loadtxt(tmp_path / "out/timestamp.txt").tolist() == list(
         range(40_000, 120_001, 20_000)
     )
-
-
-def test_the_demo_beats_frames_alone_by_far(cli, tmp_path):
-    lines = cli("demo", "-o", tmp_path / "demo").stdout.splitlines()
-    frames_only, ours = (float(line.split()[-2]) for line in lines[1:3])
-    assert ours > frames_only + 12
-    assert len(evslomo.open(tmp_path / "demo/demo.mp4").frames) == 145

@@ -60,9 +60,7 @@ def interpolate(
     With several sources, {name} in OUT stands for each one's name. After an interruption, the
     same command carries on where it stopped.
     """
-    from evslomo.api.interpolate_files import interpolate_files
-
-    batch = interpolate_files(
+    batch = evslomo.interpolate_files(
         *sources,
         output=output,
         factor=factor,

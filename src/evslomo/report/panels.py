@@ -7,18 +7,12 @@ import numpy as np
 
 from evslomo.core import Events, Frame, Recording, Size, Span, gaps
 from evslomo.report.pictures import event_frame, flow_picture, time_surface
-from evslomo.scoring.truth import to_8bit
 from evslomo.signal.flow import dis_flow
-from evslomo.signal.images import luminance, resize, within
+from evslomo.signal.images import as_rgb8, luminance, resize, to_8bit, within
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _PANEL_PIXELS = 1280 * 720
 _FLOW_PIXELS = 400 * 300
-
-
-def as_rgb8(image: np.ndarray) -> np.ndarray:
-    """Any grey or RGB frame as (H, W, 3) uint8."""
-    return cv2.cvtColor(to_8bit(image), cv2.COLOR_GRAY2RGB) if image.ndim == 2 else to_8bit(image)
 
 
 def _strip(text: str, size: Size) -> np.ndarray:

@@ -9,8 +9,7 @@ from evslomo.core import FrameStream, InputError, Size
 from evslomo.io.images import list_images, read_image
 from evslomo.io.text import check_times, read_times
 from evslomo.pipeline.timeline import KEY_US
-from evslomo.scoring.truth import to_8bit
-from evslomo.signal.images import resize
+from evslomo.signal.images import resize, to_8bit
 
 
 def match_folder(folder: Path, frames: FrameStream, scored: np.ndarray) -> list[Path]:

@@ -21,9 +21,9 @@ from evslomo.scoring.contenders import Contender, Timed
 from evslomo.scoring.folders import match_folder, read_like
 from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.results import PER_FRAME, Method, Result
-from evslomo.scoring.truth import Measures, Truth, halved, to_8bit
+from evslomo.scoring.truth import Measures, Truth, halved
 from evslomo.scoring.withhold import split, withhold
-from evslomo.signal.images import resize
+from evslomo.signal.images import resize, to_8bit
 
 _SCORERS = 2
 

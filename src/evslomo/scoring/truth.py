@@ -35,10 +35,6 @@ class Measures(NamedTuple):
     noise_db: float
 
 
-def to_8bit(image: np.ndarray) -> np.ndarray:
-    return (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
-
-
 def halved(image: np.ndarray) -> np.ndarray:
     """Means of 2x2 pixels: the resolution at which video keeps colour."""
     height, width = (side // 2 for side in image.shape[:2])

@@ -32,7 +32,11 @@ def within(size: Size, pixels: int) -> Size:
     return Size(max(1, round(size.width / step)), max(1, round(size.height / step)))
 
 
+def to_8bit(image: np.ndarray) -> np.ndarray:
+    return (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
+
+
 def as_rgb8(image: np.ndarray) -> np.ndarray:
     """Any grey or RGB frame as (H, W, 3) uint8."""
-    image = (image >> 8).astype(np.uint8) if image.dtype == np.uint16 else image
+    image = to_8bit(image)
     return cv2.cvtColor(image, cv2.COLOR_GRAY2RGB) if image.ndim == 2 else image

@@ -59,7 +59,7 @@ class Evidence:
         prior = gap.contrast or fit_contrast([gap])
         products = moments(gap, [prior.dark])[0]
         self.contrast = on, off, dark, fit = solve(products, prior)
-        coarseness = max(np.log2(size.width / gap.grid.width), 0)
+        coarseness = max(np.log2(min(size, gap.size).width / gap.grid.width), 0)
         step = (on + off) / 2 * 4**coarseness
         self.scalars = [fit, prior.fit, 12 * lateness(products), coarseness, np.tanh(2 * step)]
 

@@ -11,6 +11,7 @@ from evslomo.core import Clip, Gap
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
+from evslomo.models.guided.looks import Looks, looks
 from evslomo.models.guided.network import Fields, GuidedNet, grow
 from evslomo.models.precision import half_precision
 from evslomo.signal.images import within
@@ -42,8 +43,8 @@ class Guided(Model):
     def forward(self, batch: Batch) -> Fields:
         return self.net(*(batch[name] for name in _INPUTS))
 
-    def prepare(self, gap: Gap) -> Evidence:
-        return Evidence(gap, within(gap.size, self.config.pixels))
+    def prepare(self, gap: Gap) -> Looks:
+        return looks(gap, within(gap.size, self.config.pixels), self.quality)
 
     def _fields(self, evidence: Evidence, fractions: Sequence[float]) -> Tensor:
         inputs = [evidence.at(fraction) for fraction in fractions]
@@ -57,22 +58,33 @@ class Guided(Model):
         fields[:, 4:8] *= batch["gains"].repeat(1, 2, 1, 1)
         return fields
 
-    def render(self, state: Evidence, fractions: Sequence[float]) -> Tensor:
-        first, last = (
-            to_tensor(key.image).to(self.device).expand(len(fractions), -1, -1, -1)
-            for key in (state.gap.first, state.gap.last)
-        )
-        return compose(first, last, self._fields(state, fractions))
+    def render(self, state: Looks, fractions: Sequence[float]) -> Tensor:
+        results = []
+        for evidence, mirrored in state:
+            first, last = (
+                to_tensor(key.image).to(self.device).expand(len(fractions), -1, -1, -1)
+                for key in (evidence.gap.first, evidence.gap.last)
+            )
+            frames = compose(first, last, self._fields(evidence, fractions))
+            results.append(frames.flip(-1) if mirrored else frames)
+        return torch.stack(results).mean(0)
 
     def images(
-        self, state: Evidence, fractions: Sequence[float], like: np.ndarray
+        self, state: Looks, fractions: Sequence[float], like: np.ndarray
     ) -> list[np.ndarray]:
         if self.device.type != "cpu":
             return super().images(state, fractions, like)
-        first, last = state.gap.first.image, state.gap.last.image
-        return [
-            compose_image(first, last, fields) for fields in self._fields(state, fractions).numpy()
-        ]
+        return [self._image(state, fraction) for fraction in fractions]
+
+    def _image(self, state: Looks, fraction: float) -> np.ndarray:
+        results = []
+        for evidence, mirrored in state:
+            fields = self._fields(evidence, [fraction])[0].numpy()
+            image = compose_image(evidence.gap.first.image, evidence.gap.last.image, fields)
+            results.append(image[:, ::-1] if mirrored else image)
+        if len(results) == 1:
+            return image
+        return np.mean(results, 0, np.float32).round().astype(image.dtype)
 
     def study(self, clip: Clip) -> list[dict[str, np.ndarray]]:
         """Each true frame's inputs and targets, in half precision to fit many in memory."""
