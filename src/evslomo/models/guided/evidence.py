@@ -130,7 +130,7 @@ class Evidence:
             lost, found = (blur(cv2.absdiff(follow(key, f), guide), 2) for f in (direct, chained))
             guided[n] = cv2.copyTo(chained, (1.2 * found + 1 < lost).view(np.uint8), direct)
             if self.gap.mask is not None:
-                cv2.copyTo(even[n], (resize(self.seen, self.half) < 0.5).view(np.uint8), guided[n])
+                guided[n] = even[n] + _continued(guided[n] - even[n], self.seen)
         return 2 * np.stack([plane for flow in guided + even for plane in cv2.split(flow)])
 
     def at(self, fraction: float) -> dict[str, np.ndarray]:
@@ -166,6 +166,18 @@ class Evidence:
             "flows": self._flows(guide, gains, fraction),
             "scalars": np.array([fraction, *self.scalars], np.float32).reshape(-1, 1, 1),
         }
+
+
+def _continued(field: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The field where it is seen; beyond, its values nearby, which fade with distance.
+
+    A shake that events show goes on past the edge of their view, so that edge leaves no seam.
+    """
+    size, small = Size.of(field), within(Size.of(field), 600)
+    known = cv2.erode(resize(seen, size), np.ones((5, 5), np.uint8))
+    weight, total = (blur(resize(plane, small), 1.5) for plane in (known, field * known[..., None]))
+    nearby = resize(total / (weight[..., None] + 0.01), size)
+    return nearby + known[..., None] * (field - nearby)
 
 
 @compiled
