@@ -13,7 +13,7 @@ from evslomo.simulation.clips import Shape
 from evslomo.simulation.sensor import Sensor
 from evslomo.training import adapt as tuning
 from evslomo.training import loop
-from evslomo.training.recorded import recorded_clip
+from evslomo.training.recorded import recorded_clip, screened_clip
 
 FRAMES = 26
 JUDGED = [2, 6, 10, 14, 18, 22]
@@ -138,3 +138,11 @@ def test_clips_are_cleaned_and_carry_the_contrast_of_the_recording(recording):
     for events in (clip.gap.events for clip in clips):
         assert len(events)
         assert not np.any((events.x == 20) & (events.y == 20))
+
+
+def test_late_events_stay_as_late_a_share_of_a_longer_gap():
+    scene = make.ball(lambda t: 20 + 14 * t)
+    late = make.record(scene, make.watch(scene, delay_us=4000))
+    clip, _ = screened_clip(late, range(make.KEYS), 0, 2, context=False)
+    first_us = next(iter(late.events)).t[0]
+    assert clip.gap.events.t[0] - first_us == pytest.approx(2 * 4000, rel=0.4)

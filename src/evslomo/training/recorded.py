@@ -1,19 +1,40 @@
 """Training clips from real recordings, by withholding frames."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
-from evslomo.core import Clip, Events, Frame, Gap, Recording, Size
+from evslomo.core import Clip, Events, EventStream, Frame, Gap, Recording, Size, Span, gaps
 from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.scoring.withhold import clips
+from evslomo.signal.contrast import lateness, moments, sample_gaps
 from evslomo.signal.images import as_rgb8
 from evslomo.simulation.clips import Shape
 
 _DRAWS = 8  # for a gap without a scene cut
-_surveys: WeakKeyDictionary[Recording, Survey] = WeakKeyDictionary()
+_surveys: WeakKeyDictionary[Recording, tuple[Survey, float]] = WeakKeyDictionary()
+
+
+def _surveyed(recording: Recording) -> tuple[Survey, float]:
+    """The recording's survey and the microseconds by which its events are late, found once."""
+    if recording not in _surveys:
+        found = survey(recording)
+        sample = (screen(gap, found)[0] for gap in gaps(recording, sample_gaps(recording)))
+        products = [moments(gap, [found.contrast.dark])[0] for gap in sample if len(gap.events)]
+        share = lateness(np.sum(products, axis=0)) if products else 0.0
+        _surveys[recording] = found, share * recording.key_frames.interval_us
+    return _surveys[recording]
+
+
+def _delayed(stream: EventStream, delay_us: int) -> EventStream:
+    def read(span: Span) -> Iterator[Events]:
+        earlier = Span(span.start_us - delay_us, span.end_us - delay_us)
+        return (replace(chunk, t=chunk.t + delay_us) for chunk in stream.read(earlier))
+
+    return replace(stream, read=read)
 
 
 def screened_clip(
@@ -21,14 +42,15 @@ def screened_clip(
 ) -> tuple[Clip, str | None]:
     """The gap over `skip` withheld frames after `part[first]`, as `screen` gives it to a model.
 
-    Only frames in `part` are used. The survey is that of the whole recording, made once.
+    Only frames in `part` are used. A model knows time only as a share of the gap, so late events
+    are made later, until they are as late in this long gap as they will be in a real one.
     """
-    if recording not in _surveys:
-        _surveys[recording] = survey(recording)
+    found, late_us = _surveyed(recording)
+    events = recording.events and _delayed(recording.events, round(skip * late_us))
     index, phase = divmod(first, skip + 1)
     frames = recording.key_frames.select(part[phase:])
-    clip = next(clips(replace(recording, frames=frames), skip, [index], context))
-    gap, reason = screen(clip.gap, _surveys[recording])
+    clip = next(clips(replace(recording, frames=frames, events=events), skip, [index], context))
+    gap, reason = screen(clip.gap, found)
     return replace(clip, gap=gap), reason
 
 
