@@ -1,0 +1,1 @@
+"""The papers' comparisons and ablations. `python -m experiments` runs them and writes the page."""

@@ -1,0 +1,47 @@
+"""The recordings that are scored."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import evslomo
+from evslomo.core import Events, EventStream, Recording, Size
+from evslomo.scoring.protocols import find_protocol
+from evslomo.scoring.scenes import find_scenes
+from evslomo.simulation.recordings import filmed, sensed
+from evslomo.simulation.scenes import Layer, Scene
+from evslomo.simulation.sensor import Sensor
+from evslomo.simulation.showcase import showcase, wheel
+from experiments.plan import SKIP, WHEELS
+
+_SIZE, _RADIUS_PX = Size(160, 160), 68
+_GAPS = 4
+_LOOKS = 64  # a gap, so that the rim moves less than a pixel between two looks of the sensor
+
+
+def dataset(root: Path, frames: int) -> list[Recording]:
+    """The first `frames` frames of each scene under `root`, or all of them for 0."""
+    scenes = []
+    for name, path in find_scenes([root], find_protocol("default")).items():
+        recording = evslomo.open(path)
+        kept = range(len(recording.key_frames))[: frames or None]
+        scenes.append(replace(recording, name=name, frames=recording.key_frames.select(kept)))
+    return scenes
+
+
+@cache
+def spinning_wheel(name: str) -> Recording:
+    """The demo's wheel at a steady speed, with `SKIP` true frames between its key frames."""
+    rpm, fps = WHEELS[name]
+    centre, rigid = np.array(_SIZE) / 2, np.zeros((*_SIZE.shape, 2), np.float32)
+    wall = Layer(showcase().layers[0].texture, lambda _: np.array([*centre, 0, 0, 0]), rigid)
+    spokes = Layer(
+        wheel(_RADIUS_PX), lambda s: np.array([*centre, 2 * np.pi * s * rpm / 60, 0, 0]), rigid
+    )
+    scene = Scene(_SIZE, [wall, spokes])
+    times_us = np.linspace(0, _GAPS * 1e6 / fps, _GAPS * _LOOKS + 1)
+    film = filmed(lambda time_us: scene.draw(time_us / 1e6), _SIZE, times_us)
+    events = EventStream.from_events(Events.concatenate(sensed(film, Sensor())), _SIZE)
+    return Recording(name, film.select(range(0, len(film), _LOOKS // (SKIP + 1))), events)
