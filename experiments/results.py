@@ -46,7 +46,7 @@ class Results:
 
     @property
     def scenes(self) -> list[str]:
-        return list(dict.fromkeys(row["scene"] for row in self.files["skips"]["fade"]["rows"]))
+        return [row["scene"] for row in self.rows("trained", "ea-vfi")]
 
     @property
     def groups(self) -> list[str]:
@@ -67,16 +67,21 @@ class Results:
         """The mean PSNR of these training runs."""
         return fmean(self.mean("trained", name, group=group, stage=stage) for name in names)
 
-    def spread(self, group: str) -> float:
-        """The largest difference in PSNR that a change of seed alone has made."""
-        pairs = ([self.trained([name], group) for name in pair] for pair in plan.SEED_PAIRS)
-        return max(abs(first - second) for first, second in pairs)
+    @property
+    def spread(self) -> float:
+        """The largest difference in a group's PSNR that a change of seed alone has made.
 
-    def verdict(
-        self, difference_db: float, group: str, words: tuple[str, str] = ("better", "worse")
-    ) -> str:
+        One figure serves all groups, as two seeds can land close together in one by chance.
+        """
+        return max(
+            abs(self.trained([first], group) - self.trained([second], group))
+            for first, second in plan.SEED_PAIRS
+            for group in self.groups
+        )
+
+    def verdict(self, difference_db: float, words: tuple[str, str] = ("better", "worse")) -> str:
         """The difference, with the word for its sign only if it exceeds the spread."""
-        if abs(difference_db) <= self.spread(group):
+        if abs(difference_db) <= self.spread:
             return f"{difference_db:+.2f}, no finding"
         return f"**{difference_db:+.2f}, {words[difference_db < 0]}**"
 
@@ -99,7 +104,7 @@ class Results:
             "Time Lens beats its synthesis module": short["time-lens"] - synthesis,
         }
         words = ("agrees", "disagrees")
-        return {claim: self.verdict(db, group, words) for claim, db in differences.items()}
+        return {claim: self.verdict(db, words) for claim, db in differences.items()}
 
     def ranking(self, names: Sequence[str], group: str) -> str:
         """Best first, with > only where the step to the next exceeds the spread."""
@@ -108,7 +113,7 @@ class Results:
         words = [f"`{best}`"]
         for above, name in zip(order, rest, strict=False):
             words += [
-                ">" if scores[above] - scores[name] > self.spread(group) else "≈",
+                ">" if scores[above] - scores[name] > self.spread else "≈",
                 f"`{name}`",
             ]
         return " ".join(words)

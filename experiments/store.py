@@ -17,7 +17,7 @@ from evslomo.training.checkpoint import write_file
 FORMAT = 1
 Record = dict[str, Any]
 _PACKAGE = Path(evslomo.__file__).parent
-_IMPORT = re.compile(r"^from evslomo\.models\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from evslomo\.models(?:\.| import )([a-z][\w.]*)", re.MULTILINE)
 
 
 def sources(model: str) -> list[Path]:

@@ -38,7 +38,7 @@ def test_only_a_difference_beyond_the_larger_spread_between_seeds_is_a_finding(m
         for name, value in psnr.items()
     }
     results = module("results").Results({"trained": trained})
-    assert [results.verdict(db, "real") for db in (0.4, -0.5, 0.6, -0.6)] == [
+    assert [results.verdict(db) for db in (0.4, -0.5, 0.6, -0.6)] == [
         "+0.40, no finding",
         "-0.50, no finding",
         "**+0.60, better**",
