@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evslomo.api.adapt import adapt as adapt
     from evslomo.api.align import align as align
     from evslomo.api.convert import convert as convert
     from evslomo.api.demo import demo as demo
@@ -31,6 +32,7 @@ _HOMES = {
     "Recording": "core",
     "Sensor": "simulation.sensor",
     "load_model": "models",
+    "adapt": "api.adapt",
     "align": "api.align",
     "convert": "api.convert",
     "demo": "api.demo",

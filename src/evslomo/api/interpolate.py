@@ -5,15 +5,16 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from evslomo.core import Recording
+from evslomo.core import InputError, Recording
 from evslomo.io.output import ImageFormat, Output
 from evslomo.io.text import read_times
 from evslomo.models import Model, load_model
 from evslomo.pipeline import SlowMotion, Summary, output_times
 from evslomo.pipeline.batch import Progress, no_progress
 from evslomo.pipeline.cluster import connected
+from evslomo.pipeline.deblur import deblurred
 from evslomo.pipeline.job import Job, View
-from evslomo.rig import Rig
+from evslomo.rig import Rig, aligned
 
 
 class Interpolation(SlowMotion):
@@ -65,13 +66,30 @@ def interpolate(
     quality: str = "standard",
     device: str | None = None,
     rig: str | Path | Rig = "auto",
+    deblur: bool = False,
+    exposure_us: int | None = None,
+    adapt: float | None = None,
+    save_model: str | Path | None = None,
 ) -> Interpolation:
     """The recording's slow motion: an iterable of frames, which are made as they are asked for.
 
     Give one of `factor` (times the input's median rate; 8 by default), `fps` (frames per second
     of scene time) and `times` (microseconds on the frames' clock, or a file of them).
+
+    `deblur` sharpens the key frames first; `exposure_us` is for files that do not state it.
+    `adapt` tunes the model on this recording for that many minutes, and `save_model` names a new
+    file for the result, if it wins.
     """
     times_us = read_times(times) if isinstance(times, str | Path) else times
     timeline = output_times(recording.key_frames, factor, fps, times_us)
     loaded = model if isinstance(model, Model) else load_model(model, device, quality)
-    return Interpolation(recording, timeline, loaded, rig)
+    if save_model and adapt is None:
+        raise InputError("--save-model is for an adapted model.", "Add --adapt MINUTES.")
+    recording = aligned(recording, rig)
+    if adapt is not None:
+        from evslomo.api.adapt import adapt as adapted
+
+        loaded, _ = adapted(recording, save_model, minutes=adapt, model=loaded, rig="none")
+    if deblur or exposure_us is not None:
+        recording = deblurred(recording, exposure_us)
+    return Interpolation(recording, timeline, loaded, "none")

@@ -37,6 +37,17 @@ def interpolate(
     quality: Annotated[
         Literal["standard", "best"], Option(help="best is several times slower.")
     ] = "standard",
+    deblur: Annotated[bool, Option("--deblur", help="Sharpen blurred key frames first.")] = False,
+    exposure: Annotated[
+        int | None,
+        Option(metavar="MICROSECONDS", help="For --deblur, where the file does not say."),
+    ] = None,
+    adapt: Annotated[
+        float | None, Option(metavar="MINUTES", help="First tune the model on this recording.")
+    ] = None,
+    save_model: Annotated[
+        Path | None, Option(metavar="FILE", help="Keep the tuned model, for --model.")
+    ] = None,
     image_format: Annotated[Literal["png", "tiff"], Option(help="Of a folder's frames.")] = "png",
     panels: Annotated[
         bool, Option("--panels", help="Show input, events, result, flow and foreground.")
@@ -70,6 +81,10 @@ def interpolate(
         quality=quality,
         device=device,
         rig=rig,
+        deblur=deblur,
+        exposure_us=exposure,
+        adapt=adapt,
+        save_model=save_model,
         playback_fps=playback_fps,
         image_format=image_format,
         panels=panels,

@@ -11,7 +11,7 @@ from torch import Tensor
 from evslomo.core import Clip, Contrast, Frame, Gap, InputError, Size, Span
 from evslomo.models import windows
 from evslomo.models.base import Batch, Model, to_tensor
-from evslomo.models.precision import fast_bfloat16
+from evslomo.models.precision import half_precision
 from evslomo.signal.contrast import fit_contrast
 from evslomo.signal.images import as_rgb8, resize
 from evslomo.signal.voxels import voxel_grid
@@ -98,7 +98,7 @@ class TiledModel(Model):
             weights = frames.new_tensor(windows.tile_weights(window, gap.size))
             for n, fraction in enumerate(fractions):
                 arguments = {name: x[None].to(device) for name, x in inputs(fraction).items()}
-                with torch.autocast(device.type, torch.bfloat16, fast_bfloat16(device)):
+                with half_precision(device):
                     frames[n, :, window.rows, window.columns] += weights * self(**arguments)[0]
         if gap.mask is not None:
             # To these networks no events means no motion, which is untrue where none are seen.

@@ -39,7 +39,9 @@ class Objective(nn.Module):
     def forward(self, batch: Batch, progress: float) -> Batch:
         device = self.model.device
         with half_precision(device, self.lower):
-            return self.model.losses({k: v.to(device) for k, v in batch.items()}, progress)
+            return self.model.losses(
+                {k: v.to(device, non_blocking=v.is_pinned()) for k, v in batch.items()}, progress
+            )
 
 
 def _fresh_model(recipe: Recipe) -> Model:
@@ -112,7 +114,9 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
         write_file(weights, weights_bytes(model, _provenance(model, recipe, material, position)))
 
     steps = range(position.step, recipe.steps)
-    loader = DataLoader(batches, None, sampler=steps, num_workers=recipe.workers)
+    loader = DataLoader(
+        batches, None, sampler=steps, num_workers=recipe.workers, pin_memory=place.type == "cuda"
+    )
     done, saved_s = progress(), position.seconds
     started = time.monotonic() - position.seconds
     for batch in loader if done < 1 else ():

@@ -41,7 +41,7 @@ class Guided(Model):
         self.net = GuidedNet(self.config.width, self.config.fine, tuple(self.config.passes))
 
     def forward(self, batch: Batch) -> Fields:
-        return self.net(*(batch[name] for name in _INPUTS))
+        return self.net(*(batch[name].float() for name in _INPUTS))
 
     def prepare(self, gap: Gap) -> Looks:
         return looks(gap, within(gap.size, self.config.pixels), self.quality)
@@ -119,7 +119,7 @@ class Guided(Model):
                 values = values[
                     :, top // step : (top + crop) // step, left // step : (left + crop) // step
                 ]
-            values = values.float().flip(flips)
+            values = values.flip(flips)
             if step == 2:
                 signs = torch.tensor([1.0 - 2 * mirror_x, 1.0 - 2 * mirror_y], dtype=values.dtype)
                 vectors = values.unflatten(0, (-1, 2)) * signs.view(2, 1, 1)
@@ -127,13 +127,14 @@ class Guided(Model):
             batch[name] = values.mT if transpose else values
         corner = [side - crop - left if mirror_x else left, side - crop - top if mirror_y else top]
         batch["origin"] = torch.tensor(corner[::-1] if transpose else corner).view(2, 1, 1)
-        return {name: values.float() for name, values in batch.items()}
+        return batch
 
     def losses(self, batch: Batch, progress: float) -> Batch:
         """Logs of each sample's errors, so that easy samples count as they do in PSNR.
 
         True flows guide the early part of a run; the picture alone matters at its end.
         """
+        batch = {name: values.float() for name, values in batch.items()}
         fields = self(batch)
         first, last = batch["colours"].chunk(2, 1)
         image = compose(first, last, _stacked(fields), batch["origin"])
