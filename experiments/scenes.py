@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def dataset(root: Path, frames: int) -> list[Recording]:
     """The first `frames` frames of each scene under `root`, or all of them for 0."""
     scenes = []
     for name, path in find_scenes([root], find_protocol("default")).items():
-        recording = evslomo.open(path)
+        recording = evslomo.open(cast(Path, path))
         kept = range(len(recording.key_frames))[: frames or None]
         scenes.append(replace(recording, name=name, frames=recording.key_frames.select(kept)))
     return scenes
