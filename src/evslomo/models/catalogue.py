@@ -98,8 +98,7 @@ def load_model(
     if quality not in ("standard", "best"):
         raise InputError(f"There is no quality {quality!r}.", "Choose standard or best.")
     name = str(model).lower()
-    shipped = _SHIPPED / f"{name}-{quality}.safetensors"
-    shipped = shipped if shipped.exists() else _SHIPPED / f"{name}.safetensors"
+    shipped = _SHIPPED / f"{name}.safetensors"
     if name not in MODELS and Path(model).is_file():
         loaded = _read_weights(Path(model))
     elif name in MODELS and shipped.exists():

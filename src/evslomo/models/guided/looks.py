@@ -11,7 +11,7 @@ Looks = list[tuple[Evidence, bool]]
 """The evidence of each look, and whether its results must be mirrored back."""
 
 # For each quality, each look's multiple of the working size and whether it is mirrored.
-_LOOKS = {"standard": [(1.0, False)], "best": [(1.0, False), (1.6, True)]}
+_LOOKS = {"standard": [(1.0, False)], "best": [(1.0, False), (1.41, True), (2.0, False)]}
 
 
 def looks(gap: Gap, size: Size, quality: str) -> Looks:
