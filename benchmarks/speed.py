@@ -58,9 +58,8 @@ def main(names: list[str], scratch: Path) -> None:
     ours, theirs = scratch / "evslomo.mp4", scratch / "ffmpeg.mp4"
     command = [*EVSLOMO, "interpolate", "-o", ours, "--overwrite"]
     timed(*command, *Clip(DAVIS, grey=True).arguments(), "--end", 0.2)  # Compiles the loops.
-    print(
-        "| Case | Size | Camera | Gaps | Factor | Events/s | evslomo | Peak | PSNR | ffmpeg | PSNR | Speed-up |"
-    )
+    print("| Case | Size | Camera | Gaps | Factor | Events/s", end=" ")
+    print("| evslomo | Peak | PSNR | ffmpeg | PSNR | Speed-up |")
     print("|---" * 12 + "|")
     for name in names:
         clip, factor, beside = CASES[name]

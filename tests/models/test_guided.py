@@ -89,7 +89,9 @@ def test_a_training_sample_keeps_its_flows_true_when_mirrored_and_cut():
     clips = (layered_clip([], Shape(64, 1), np.random.default_rng(seed)) for seed in range(20))
     studied = model.study(next(c for c in clips if np.abs(c.flows).mean((0, 2, 3)).min() > 1.5))
     for _ in range(12):
-        batch = {name: value[None].float() for name, value in model.sample(studied, 32, rng).items()}
+        batch = {
+            name: value[None].float() for name, value in model.sample(studied, 32, rng).items()
+        }
         flows = torch.nn.functional.interpolate(batch["true_flows"], scale_factor=2)
         rest = torch.tensor([0.5, 0.5, 0, 0, 0, 0]).view(1, 6, 1, 1).expand(1, 6, 32, 32)
         moved, unmoved = (

@@ -56,7 +56,9 @@ def compose_image(first: np.ndarray, last: np.ndarray, fields: np.ndarray) -> np
             cv2.remap(key, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
             for key, (x, y) in ((first, band[:2]), (last, band[2:4]))
         ]
-        images = tuple(np.require(i, None, "CW").ravel() for i in (*moved, first[rows], last[rows]))
+        images = tuple(
+            np.require(i, None, ("C", "W")).ravel() for i in (*moved, first[rows], last[rows])
+        )
         _blend(images, band[4:].reshape(6, -1), luma, white, out[rows].ravel())
     return out
 
