@@ -52,7 +52,7 @@ def demo(
             pictures.append(Frame(truth.time_us, side_by_side(views, caption)))
         folder.mkdir()
         write_frames(pictures, folder / "demo.mp4", fps=1e6 / GAP_US)
-        write_image(pictures[3 * _FACTOR + _FACTOR // 2].image, folder / "demo.png")
+        write_image(pictures[3 * _FACTOR + 3 * _FACTOR // 8].image, folder / "demo.png")
         write_scene(recording, folder / "scene")
 
     new = [n for n in range(len(truths)) if n % _FACTOR]

@@ -4,6 +4,8 @@ Each public module holds the verb of its name. Verbs import the library inside t
 which keeps `--help` quick.
 """
 
+import atexit
+import gc
 import logging
 import pkgutil
 import sys
@@ -37,6 +39,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Or Python spends a third of a second collecting torch at exit.
     warnings.showwarning = _show_warning
     log = logging.getLogger("evslomo")
     log.handlers = [logging.StreamHandler()]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+import cv2
 import torch
 
 Item = TypeVar("Item")
@@ -23,7 +24,7 @@ def ahead(items: Iterable[Item], count: int) -> Iterator[Item]:
 
 @contextmanager
 def workers(count: int) -> Iterator[ThreadPoolExecutor]:
-    """`count` threads that share torch's cores. Whole frames in parallel beat parallel layers."""
+    """`count` threads that share the cores. Whole frames in parallel beat parallel layers."""
     cores = torch.get_num_threads()
     share = max(cores // count, 1)
 
@@ -31,9 +32,12 @@ def workers(count: int) -> Iterator[ThreadPoolExecutor]:
         torch.get_num_threads()  # A thread's first use of torch would undo the next line.
         torch.set_num_threads(share)
 
+    if cv2.getNumThreads() != share:
+        cv2.setNumThreads(share)
     pool = ThreadPoolExecutor(count, initializer=take_share)
     try:
         yield pool
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)
+        cv2.setNumThreads(cores)
