@@ -64,9 +64,11 @@ def main(out: Path) -> None:
         seconds = min(timed(sys.executable, "-c", FIRST_FRAME, davis)[0] for _ in range(2))
         print(f"first new frame of a DAVIS file: {seconds:.1f} s")
     video = evslomo.open(Clip(Size(970, 625)).files()[0]).key_frames
-    start = time.perf_counter()
-    count = sum(map(len, sensed(video, evslomo.Sensor())))
-    print(f"simulator: {count / (time.perf_counter() - start) / 1e6:.1f} M events/s from video")
+    for threshold in (0.2, 0.1, 0.05):
+        start = time.perf_counter()
+        count = sum(map(len, sensed(video, evslomo.Sensor(threshold, threshold))))
+        rate = count / (time.perf_counter() - start) / 1e6
+        print(f"simulator, threshold {threshold}: {rate:.1f} M events/s from video")
 
 
 if __name__ == "__main__":

@@ -346,3 +346,9 @@ def test_a_cut_ros2_bag_gives_its_good_part(data, tmp_path):
         found = rows(evslomo.open(tmp_path))
     assert len(found) > 40_000 and found == rows(evslomo.open(whole))[: len(found)]
     assert [entry.name for entry in tmp_path.iterdir()] == ["cut.db3"]
+
+
+def test_converting_names_the_streams_that_are_left_behind(data, tmp_path):
+    recording = evslomo.open(data / "formats/davis346_road.aedat4", end=0.05)
+    with pytest.warns(evslomo.InputWarning, match="will lack .*imu"):
+        evslomo.convert(recording, tmp_path / "road.h5", trim=True)

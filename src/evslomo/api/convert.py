@@ -37,6 +37,8 @@ def convert(
         )
     hdf5, inputs = suffix in (".h5", ".hdf5"), list(inputs)
     check_output(output, overwrite, holds=None if hdf5 else SCENE_FILES, inputs=inputs)
+    if recording.unread:
+        warn(f"{output} will lack {', '.join(recording.unread)}; keep {recording.name} for that.")
     source, recording = recording, aligned(recording, rig)
     if recording.events is not source.events and source.triggers:
         warn(f"The triggers of {source.name} were left out, as its events moved to another clock.")

@@ -29,7 +29,7 @@ class Recording:
     """Streams that are read on demand. Either stream may be missing.
 
     `video` is the file that the frames come from, if it is one: its sound and colour tags
-    carry over to the output.
+    carry over to the output. `unread` names the file's other streams, such as motion sensors.
     """
 
     name: str
@@ -37,6 +37,7 @@ class Recording:
     events: EventStream | None = None
     triggers: Triggers = field(default_factory=Triggers)
     video: Path | None = None
+    unread: tuple[str, ...] = ()
 
     @classmethod
     def from_arrays(

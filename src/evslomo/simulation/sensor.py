@@ -115,14 +115,15 @@ def _fire(
 
     Returns each crossing's pixel, its time since the step's start, and 1 for ON or 0 for OFF.
     """
-    most = 0
+    most, due = 0, np.empty(len(level), np.int32)
     for i in range(len(level)):
         change = target[i] - reference[i]
-        most += int(max(change / on[i], -change / off[i]) + 1e-3)
+        due[i] = max(change / on[i], -change / off[i]) + np.float32(1e-3)
+        most += due[i]
     fired = np.empty((3, most), np.int64)
     n = 0
-    for i in range(len(level)):
-        while n < most:
+    for i in np.flatnonzero(due):
+        for _ in range(due[i]):
             rising = target[i] > reference[i]
             crossing = reference[i] + (on[i] if rising else -off[i])
             if (target[i] < crossing) == rising:
@@ -136,7 +137,8 @@ def _fire(
                 fired[2, n] = rising
                 awake_us[i] = time_us + dead_us
                 n += 1
-        awake_us[i] = max(awake_us[i] - duration_us, 0)
+    if dead_us:
+        awake_us[:] = np.maximum(awake_us - np.float32(duration_us), np.float32(0))
     return fired[0, :n], fired[1, :n], fired[2, :n]
 
 

@@ -25,6 +25,7 @@ from evslomo.io.images import describe
 from evslomo.io.stamps import Stamp, stamped_frames
 
 _MAGIC_BYTES = 14
+_KINDS = {"EVTS", "FRME", "TRIG"}
 _BATCH_BYTES = 2**19
 # By DV's trigger type: clock reset; external rise, fall and pulse; generator rise and fall;
 # start and end of a frame's readout; start and end of its exposure.
@@ -119,8 +120,12 @@ def read(path: Path, hints: Hints) -> Recording:
         recording = index_events(path, decode, 0, camera.size, hints)
     elif damage:
         report_damage(path, damage, stamps[-1].time_us if stamps else None)
+    present = [streams[n] for n in np.unique(found[:, 0]).tolist()]
     return replace(
-        recording, frames=stamped_frames(path, stamps, images), triggers=join_triggers(edges)
+        recording,
+        frames=stamped_frames(path, stamps, images),
+        triggers=join_triggers(edges),
+        unread=tuple(stream.name for stream in present if stream.kind not in _KINDS),
     )
 
 
@@ -153,7 +158,7 @@ def _read_header(path: Path) -> tuple[bytes, int, dict[int, _Stream]]:
     except (struct.error, ElementTree.ParseError, KeyError, ValueError) as error:
         raise InputError(f"{path} has a damaged AEDAT4 header.", "Copy it again.") from error
     # The package refuses a file with a kind of stream that it does not know, such as poses.
-    for kind in {stream.kind for stream in streams.values()} - {"EVTS", "FRME", "TRIG"}:
+    for kind in {stream.kind for stream in streams.values()} - _KINDS:
         header = header.replace(f">{kind}<".encode(), b">IMUS<")
     return bytes(header), table_offset, streams
 
