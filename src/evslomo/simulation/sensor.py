@@ -122,7 +122,7 @@ def _fire(
         most += due[i]
     fired = np.empty((3, most), np.int64)
     n = 0
-    for i in np.flatnonzero(due):
+    for i in range(len(due)):
         for _ in range(due[i]):
             rising = target[i] > reference[i]
             crossing = reference[i] + (on[i] if rising else -off[i])
