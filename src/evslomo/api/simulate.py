@@ -1,6 +1,5 @@
 """Recordings with simulated events."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ from evslomo.api.open import open
 from evslomo.core import FrameStream, InputError, Recording, Size
 from evslomo.core.limits import check_frame_size, check_output_frames
 from evslomo.io.images import IMAGE_SUFFIXES, find_images
-from evslomo.signal.images import resize
+from evslomo.signal.images import resized
 from evslomo.simulation.photos import Photos
 from evslomo.simulation.recordings import filmed, sensed
 from evslomo.simulation.scenes import random_scene
@@ -39,7 +38,7 @@ def simulate(
         raise InputError("--seed and --skip cannot be negative, and --frames must be at least 2.")
     if isinstance(source, Recording) or (source and not _are_photos(Path(source))):
         recording = source if isinstance(source, Recording) else open(source)
-        name, watched = recording.name, _resized(recording.key_frames, wanted)
+        name, watched = recording.name, resized(recording.key_frames, wanted)
         watched, step = watched.select(range(len(watched))[:frames]), skip + 1
     else:
         paths = find_images(Path(source)) if source else []
@@ -57,14 +56,6 @@ def _are_photos(path: Path) -> bool:
     if path.is_dir():
         return not any(path.glob("*.txt")) and not any(path.glob("images*/*.txt"))
     return path.suffix.lower() in IMAGE_SUFFIXES
-
-
-def _resized(frames: FrameStream, size: Size | None) -> FrameStream:
-    if size is None:
-        return frames
-    return replace(
-        frames, size=size, read=lambda wanted: (resize(i, size) for i in frames.read(wanted))
-    )
 
 
 def _photo_scene(photos: Photos, size: Size, count: int, seed: int) -> FrameStream:

@@ -7,6 +7,7 @@ from pathlib import Path
 from evslomo.api.open import open
 from evslomo.core import InputError, Recording
 from evslomo.io.images import list_images
+from evslomo.rig import aligned
 from evslomo.training import loop
 from evslomo.training.data import Material
 from evslomo.training.recipe import Recipe, load_recipe
@@ -57,15 +58,10 @@ def gather(sources: Iterable[str | Path | Recording]) -> Material:
             raise InputError(
                 f"{recording.name} has no frame to withhold.", "Training needs 3 frames."
             )
-    recordings = [recording for recording in moving if recording.events]
-    if recordings:
-        from evslomo.rig import aligned
-
-        recordings = [aligned(recording) for recording in recordings]
     return Material(
         [item for item in found if isinstance(item, Path)],
         [recording.key_frames for recording in moving if not recording.events],
-        recordings,
+        [aligned(recording) for recording in moving if recording.events],
         [item.name for item in found],
     )
 

@@ -26,6 +26,17 @@ class Span(NamedTuple):
 ALL_TIME = Span(-(2**62), 2**62)
 
 
+def coordinates(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both as uint16 if they are whole numbers that fit, else both as float32."""
+    whole = all(
+        c.dtype == np.uint16
+        or (c.dtype.kind in "iu" and c.min(initial=0) >= 0 and int(c.max(initial=0)) < 2**16)
+        for c in (x, y)
+    )
+    kind = np.uint16 if whole else np.float32
+    return np.ascontiguousarray(x, kind), np.ascontiguousarray(y, kind)
+
+
 @dataclass(frozen=True, eq=False)
 class Events:
     """Four parallel arrays in time order.
@@ -45,11 +56,7 @@ class Events:
         x, y, t, p = (np.asarray(column) for column in (x, y, t_us, p))
         if not x.shape == y.shape == t.shape == p.shape or t.ndim != 1:
             raise InputError("The event arrays x, y, t and p must be flat and of one length.")
-        whole = all(
-            c.dtype.kind in "iu" and c.min(initial=0) >= 0 and int(c.max(initial=0)) < 2**16
-            for c in (x, y)
-        )
-        x, y = (np.ascontiguousarray(c, np.uint16 if whole else np.float32) for c in (x, y))
+        x, y = coordinates(x, y)
         t = np.ascontiguousarray(np.rint(t) if t.dtype.kind == "f" else t, np.int64)
         return cls(x, y, t, (p > 0).astype(np.int8) * 2 - 1).sorted()
 

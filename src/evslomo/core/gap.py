@@ -1,7 +1,7 @@
 """The interval between two key frames: what every model is given."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import NamedTuple
 
@@ -49,6 +49,17 @@ class Gap:
     @property
     def size(self) -> Size:
         return Size.of(self.first.image)
+
+    @property
+    def shared_size(self) -> Size:
+        """The size of the frames or of the event grid, whichever has fewer pixels."""
+        return min(self.grid, self.size, key=lambda size: size.pixels)
+
+    def map_frames(self, change: Callable[[Frame], Frame]) -> "Gap":
+        """Pass each key frame that is present through a function."""
+        first, last = change(self.first), change(self.last)
+        before, after = (frame and change(frame) for frame in (self.before, self.after))
+        return replace(self, first=first, last=last, before=before, after=after)
 
     def fraction(self, time_us: int) -> float:
         return (time_us - self.first.time_us) / self.span.duration_us

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from evslomo.core import Events, InputError
+from evslomo.core.events import coordinates
 from evslomo.io.units import named_unit, to_microseconds
 
 _ROLES = {
@@ -88,13 +89,8 @@ def _trends(values: np.ndarray) -> bool:
 def as_events(columns: Sequence[np.ndarray], unit: str) -> Events:
     """Columns x, y, t and p as `Events`, left in their order."""
     x, y, t, p = columns
-    whole = all(
-        c.dtype == np.uint16
-        or (c.dtype.kind in "iu" and c.min(initial=0) >= 0 and int(c.max(initial=0)) < 2**16)
-        for c in (x, y)
-    )
     with np.errstate(over="ignore", invalid="ignore"):
-        x, y = (np.ascontiguousarray(c, np.uint16 if whole else np.float32) for c in (x, y))
+        x, y = coordinates(x, y)
     return Events(
         x, y, np.ascontiguousarray(to_microseconds(t, unit)), (p > 0).view(np.int8) * 2 - 1
     )

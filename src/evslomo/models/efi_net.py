@@ -139,7 +139,6 @@ class EfiNet(TiledModel):
 
     def inputs(self, gap: Gap) -> Inputs:
         keys, images = stack_frames([gap.first, gap.last]), (gap.first.image, gap.last.image)
-        size = min(gap.grid, gap.size, key=lambda size: size.pixels)
         first, last = map(luminance, images)
         flows = (dis_flow(first, last), dis_flow(last, first)) if keys.shape[1] == 3 else None
 
@@ -147,7 +146,7 @@ class EfiNet(TiledModel):
             warped = map(follow, images, linear_flows(*flows, fraction)) if flows else images
             return {
                 "keys": keys,
-                "events": event_tensor(gap, fraction, self.config.bins, size),
+                "events": event_tensor(gap, fraction, self.config.bins, gap.shared_size),
                 "warped": torch.stack([to_tensor(image) for image in warped]),
                 "fraction": torch.tensor(float(fraction)),
             }

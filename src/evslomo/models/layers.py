@@ -31,6 +31,11 @@ def warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     return sample(image, landing(flow, image.shape), mode)
 
 
+def enlarge(image: Tensor) -> Tensor:
+    """(N, C, H, W) at twice the size."""
+    return F.interpolate(image, scale_factor=2.0, mode="bilinear")
+
+
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """A convolution and a ReLU."""
     layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - stride + 1) // 2)
@@ -68,6 +73,6 @@ class UNet(nn.Module):
         features = skips.pop()
         for narrow, up in zip(reversed(self.narrow), reversed(self.up), strict=True):
             skip = skips.pop()
-            grown = F.interpolate(narrow(features), scale_factor=2.0, mode="bilinear")
+            grown = enlarge(narrow(features))
             features = up(skip + grown[..., : skip.shape[-2], : skip.shape[-1]])
         return features

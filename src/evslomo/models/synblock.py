@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from evslomo.core import Gap
 from evslomo.models.base import Batch
-from evslomo.models.layers import landing, sample, zero_conv
+from evslomo.models.layers import enlarge, landing, sample, zero_conv
 from evslomo.models.tiled import stack_frames
 
 KEYS = 4
@@ -35,10 +35,6 @@ def deformable(image: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
     points = landing((offsets + places[..., None, None]).flatten(0, 1), image.shape)
     samples = sample(image, points.reshape(count, -1, width, 2))
     return (samples.unflatten(2, (taps, height)) * weights[:, None]).sum(2)
-
-
-def enlarge(image: Tensor) -> Tensor:
-    return F.interpolate(image, scale_factor=2, mode="bilinear")
 
 
 def three_sizes(images: Tensor) -> list[Tensor]:

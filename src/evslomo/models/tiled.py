@@ -125,13 +125,7 @@ class TiledModel(Model):
         window = windows.Window(*(slice(at, at + crop) for at in corner))
         gap = windows.crop(clip.gap, window)
         before, after = (frame if rng.random() > 0.1 else None for frame in (gap.before, gap.after))
-        gap = replace(
-            gap,
-            first=_rgb(gap.first),
-            last=_rgb(gap.last),
-            before=before and _rgb(before),
-            after=after and _rgb(after),
-        )
+        gap = replace(gap, before=before, after=after).map_frames(_rgb)
         chosen = np.sort(rng.choice(len(clip.truths), count, replace=count > len(clip.truths)))
         truths = [_rgb(windows.crop_frame(clip.truths[n], window)) for n in chosen]
         inputs = self.inputs(gap)

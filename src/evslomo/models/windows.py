@@ -29,13 +29,12 @@ def crop_frame(frame: Frame, window: Window) -> Frame:
 
 def crop(gap: Gap, window: Window) -> Gap:
     """The gap as seen through a window on its frames, without its mask."""
-    first, last = crop_frame(gap.first, window), crop_frame(gap.last, window)
-    before, after = (frame and crop_frame(frame, window) for frame in (gap.before, gap.after))
+    cut = gap.map_frames(lambda frame: crop_frame(frame, window))
     x, width = _crop_axis(gap.events.x, window.columns, gap.grid.width / gap.size.width)
     y, height = _crop_axis(gap.events.y, window.rows, gap.grid.height / gap.size.height)
     grid = Size(width, height)
     events = Events(x, y, gap.events.t, gap.events.p).inside(grid)
-    return Gap(first, last, events, grid, before, after, contrast=gap.contrast)
+    return replace(cut, events=events, grid=grid, mask=None)
 
 
 def _crop_axis(positions: np.ndarray, part: slice, density: float) -> tuple[np.ndarray, int]:

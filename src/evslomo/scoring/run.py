@@ -12,7 +12,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from evslomo.core import FrameStream, Recording
+from evslomo.core import Recording
 from evslomo.models import Model
 from evslomo.pipeline import SlowMotion
 from evslomo.pipeline.threads import ahead
@@ -23,7 +23,7 @@ from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.results import PER_FRAME, Method, Result
 from evslomo.scoring.truth import Measures, Truth, halved
 from evslomo.scoring.withhold import split, withhold
-from evslomo.signal.images import resize, to_8bit
+from evslomo.signal.images import resized, to_8bit
 
 _SCORERS = 2
 
@@ -93,8 +93,8 @@ class Run:
     ) -> Iterator[Future[Moment]]:
         seen = aligned(withhold(self.recording, self.skip, first)[0], self._rig)
         self.aligned_events = seen.events
-        seen = replace(seen, frames=self._sized(seen.key_frames))
-        indices, frames = withheld.ravel(), self._sized(self.recording.key_frames)
+        seen = replace(seen, frames=resized(seen.key_frames, self._protocol.size))
+        indices, frames = withheld.ravel(), resized(self.recording.key_frames, self._protocol.size)
         keys = frames.select([*(withheld[:, 0] - 1), withheld[-1, -1] + 1])
         key_pairs = pairwise(halved(to_8bit(key.image)) for key in keys)
         around = chain.from_iterable(repeat(pair, self.skip) for pair in key_pairs)
@@ -117,12 +117,6 @@ class Run:
                     images[method] = read_like(path, truth, self.recording.key_frames.size)
                 yield pool.submit(self._score, index, truth, pair, images)
         self._fallbacks.update({m: slow.summary.fallbacks.total() for m, slow in motions.items()})
-
-    def _sized(self, frames: FrameStream) -> FrameStream:
-        size = self._protocol.size or frames.size
-        return replace(
-            frames, size=size, read=lambda at: (resize(i, size) for i in frames.read(at))
-        )
 
     def _score(
         self,

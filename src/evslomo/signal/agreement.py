@@ -58,7 +58,7 @@ class Sketch:
 
     @classmethod
     def of(cls, gap: Gap) -> "Sketch":
-        size = within(min(gap.grid, gap.size, key=lambda s: s.pixels), _CELLS)
+        size = within(gap.shared_size, _CELLS)
         events = gap.events.during(gap.span)
         cell, area = cells(events, gap.grid, size), gap.grid.pixels / size.pixels
         total, net = tally(cell, size) / area, tally(cell, size, events.p) / area

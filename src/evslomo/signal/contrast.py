@@ -30,7 +30,7 @@ def moments(gap: Gap, darks: Iterable[float] = DARKS) -> np.ndarray:
     event is near, and the change of log brightness. Each pixel is weighted so that errors count
     in grey levels, which makes the `darks` comparable.
     """
-    size = within(min(gap.grid, gap.size, key=lambda s: s.pixels), _FIT_PIXELS)
+    size = within(gap.shared_size, _FIT_PIXELS)
 
     def smooth(image: np.ndarray) -> np.ndarray:
         return blur(image, 1)[::2, ::2].ravel()

@@ -1,9 +1,11 @@
 """Small operations on images that many stages share."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
-from evslomo.core import Size
+from evslomo.core import FrameStream, Size
 
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
@@ -12,6 +14,12 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
         return image
     shrinking = size.pixels < Size.of(image).pixels
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def resized(frames: FrameStream, size: Size | None) -> FrameStream:
+    """The frames at `size`, or at their own without one."""
+    size = size or frames.size
+    return replace(frames, size=size, read=lambda at: (resize(i, size) for i in frames.read(at)))
 
 
 def luminance(image: np.ndarray, size: Size | None = None) -> np.ndarray:

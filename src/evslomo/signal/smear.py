@@ -70,7 +70,7 @@ def _products(gap: Gap, contrast: Contrast) -> np.ndarray:
     frames, and then by the frames. Busy pixels count most: they hold the blur, and the events of
     quiet ones say little about time.
     """
-    size = within(min(gap.grid, gap.size, key=lambda s: s.pixels), _FIT_PIXELS)
+    size = within(gap.shared_size, _FIT_PIXELS)
     keys = gap.first, gap.last
     times_us = np.ravel([key.time_us + _OFFSETS * key.exposure_us // _TICKS for key in keys])
     rising_us, order = np.unique(times_us, return_inverse=True)

@@ -12,7 +12,7 @@ from evslomo.core import InputError, Recording
 from evslomo.models import Model, load_model
 from evslomo.models.catalogue import weights_bytes
 from evslomo.scoring.metrics import psnr
-from evslomo.signal.images import resize, within
+from evslomo.signal.images import resized, within
 from evslomo.training import loop
 from evslomo.training.data import Material
 from evslomo.training.recipe import Recipe, load_recipe
@@ -103,10 +103,7 @@ def _at_working_size(recording: Recording, model: Model) -> Recording:
     """A network that runs on shrunken frames must be tuned on such frames."""
     frames = recording.key_frames
     size = within(frames.size, getattr(model.config, "pixels", frames.size.pixels))
-    small = replace(
-        frames, size=size, read=lambda indices: (resize(i, size) for i in frames.read(indices))
-    )
-    return replace(recording, frames=small)
+    return replace(recording, frames=resized(frames, size))
 
 
 def _tuned(model: Model, recording: Recording, minutes: float, steps: int | None) -> Model:

@@ -102,14 +102,6 @@ def _window(gap: Gap, truths: list[Frame], shape: Shape, rng: np.random.Generato
             ((np.arange(grid[n]) + 0.5) / stretch[n] + corner[n]) * scale[n] for n in (0, 1)
         )
         mask = mask.take(rows.astype(int), 0, mode="clip").take(columns.astype(int), 1, mode="clip")
-    window = Gap(
-        cut(gap.first),
-        cut(gap.last),
-        Events.from_arrays(x, y, events.t, events.p).inside(grid),
-        grid,
-        gap.before and cut(gap.before),
-        gap.after and cut(gap.after),
-        mask,
-        gap.contrast,
-    )
+    events = Events.from_arrays(x, y, events.t, events.p).inside(grid)
+    window = replace(gap.map_frames(cut), events=events, grid=grid, mask=mask)
     return Clip(window, [cut(truth) for truth in truths])

@@ -122,9 +122,10 @@ class Evidence:
         """The guide's flows to both key frames, then the even ones: (8, H/2, W/2)."""
         even = list(linear_flows(self.forward, self.backward, fraction))
         guided, guide = even.copy(), resize(guide, self.half)
+        small = resize(guide, self.quarter)
         for n, chained in enumerate(self.trajectories.at(fraction) if len(self.events) else ()):
             key = self.halves[n] * gains[n]
-            direct = dis_flow(resize(guide, self.quarter), resize(key, self.quarter))
+            direct = dis_flow(small, resize(key, self.quarter))
             direct, chained = resize_flow(direct, self.half), resize_flow(chained, self.half)
             # The direct flow is the more precise, where it has not lost a fast object.
             lost, found = (blur(cv2.absdiff(follow(key, f), guide), 2) for f in (direct, chained))

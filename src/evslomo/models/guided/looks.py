@@ -26,11 +26,7 @@ def _mirrored(gap: Gap) -> Gap:
         return replace(frame, image=np.ascontiguousarray(frame.image[:, ::-1]))
 
     return replace(
-        gap,
-        first=flipped(gap.first),
-        last=flipped(gap.last),
-        before=gap.before and flipped(gap.before),
-        after=gap.after and flipped(gap.after),
+        gap.map_frames(flipped),
         events=replace(gap.events, x=gap.grid.width - 1 - gap.events.x),
         mask=None if gap.mask is None else gap.mask[:, ::-1],
     )

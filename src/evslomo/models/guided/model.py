@@ -12,7 +12,8 @@ from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
 from evslomo.models.guided.looks import Looks, looks
-from evslomo.models.guided.network import Fields, GuidedNet, grow
+from evslomo.models.guided.network import Fields, GuidedNet
+from evslomo.models.layers import enlarge
 from evslomo.models.precision import half_precision
 from evslomo.signal.images import within
 
@@ -21,7 +22,7 @@ _FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
 
 
 def _stacked(fields: Fields) -> Tensor:
-    return torch.cat([grow(fields.flows), fields.weights, fields.damping, fields.residual], 1)
+    return torch.cat([enlarge(fields.flows), fields.weights, fields.damping, fields.residual], 1)
 
 
 class Guided(Model):
@@ -132,7 +133,7 @@ class Guided(Model):
     def losses(self, batch: Batch, progress: float) -> Batch:
         """Logs of each sample's errors, so that easy samples count as they do in PSNR.
 
-        True flows guide the early part of a run; the picture alone matters at its end.
+        True flows count most early in a run, and little at its end.
         """
         batch = {name: values.float() for name, values in batch.items()}
         fields = self(batch)

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.evidence import Planes
-from evslomo.models.layers import UNet, conv, landing, sample, zero_conv
+from evslomo.models.layers import UNet, conv, enlarge, landing, sample, zero_conv
 from evslomo.models.precision import lowered
 
 SCALARS = 6
@@ -27,10 +27,6 @@ class Fields(NamedTuple):
     damping: Tensor  # (N, 1, H, W): the share of the mixture's luminance to take away
     residual: Tensor  # (N, 1, H, W): the luminance to add
     stages: list[Tensor]  # the flows after each pass, for training
-
-
-def grow(field: Tensor) -> Tensor:
-    return F.interpolate(field, scale_factor=2.0, mode="bilinear")
 
 
 def _shrink(planes: Tensor) -> Tensor:
@@ -73,7 +69,7 @@ class View(NamedTuple):
         """Both key frames moved to the target, their even mix, and where each lies in view."""
         flows = _to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
         flows = (flows + self.origin[:, None]).flatten(0, 1)
-        flows = grow(flows) if self.step == 1 else flows
+        flows = enlarge(flows) if self.step == 1 else flows
         points = landing(flows, self.keys.shape, self.step)
         moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
         reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
@@ -174,7 +170,7 @@ class Refine(nn.Module):
         shares = (gates[:, 1:] + 0.15).unflatten(1, (len(_WINDOWS), 2, 1))
         detour, travel = (shares * steps).sum(1).unbind(1)
         update = torch.cat([detour + 0.03 * gates[:, :1] * coarse[:, 2:], travel], 1)
-        return motion + ease * (grow(update) + 0.3 * self.out(hidden)), hidden
+        return motion + ease * (enlarge(update) + 0.3 * self.out(hidden)), hidden
 
 
 def _lucas_kanade(
@@ -231,7 +227,7 @@ class Fuse(nn.Module):
             known.after,
         )
         coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
-        fine = grow(coarse).add_(fine).relu_()
+        fine = enlarge(coarse).add_(fine).relu_()
         logits, gates = self.out(fine + self.body(fine)).mul_(ease).split([4, 5], 1)
 
         even = torch.cat([1 - tau, tau], 1)
