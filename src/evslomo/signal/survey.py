@@ -22,14 +22,13 @@ _STRETCHES = 8
 class Survey:
     """A recording's defects, and how its events relate to its frames once they are removed.
 
-    `hot` is (H, W) bool on the event grid, or None if no pixel is hot. `event_rate_hz` is the
-    median over the sample. `agreement` and `completeness` are those of `signal.agreement`.
+    `hot` is (H, W) bool on the event grid, or None if no pixel is hot. `agreement` and
+    `completeness` are those of `signal.agreement`.
     """
 
     hot: np.ndarray | None = None
     mosaic: bool = False
     flicker_hz: float | None = None
-    event_rate_hz: float = 0.0
     contrast: Contrast = Contrast()  # noqa: RUF009
     agreement: float | None = None
     completeness: float | None = None
@@ -74,7 +73,7 @@ def survey(recording: Recording) -> Survey:
 
 def survey_events(stream: EventStream, spans: Sequence[Span]) -> Survey:
     """The defects that show in events alone, from rising spans that do not overlap."""
-    hot, mosaic, flickers, rates = HotPixels(stream.size), Mosaic(stream.size), [], []
+    hot, mosaic, flickers = HotPixels(stream.size), Mosaic(stream.size), []
     # Flicker is sought over twice a span, which holds two cycles if it is as fast as the frames.
     longest_us = max(span.duration_us for span in spans)
     end_us = spans[-1].end_us
@@ -87,13 +86,11 @@ def survey_events(stream: EventStream, spans: Sequence[Span]) -> Survey:
                 hot.add(events.during(Span(*stretch)))
             mosaic.add(events)
             flickers.append(flicker_hz(nearby, around))
-            rates.append(len(events) / span.duration_us * 1e6)
-    if not rates:
+    if not flickers:
         return Survey()
     hot_pixels, found_hz = hot.found(), sorted(hz for hz in flickers if hz)
     return Survey(
         hot_pixels if hot_pixels.any() else None,
         mosaic.found(),
         found_hz[len(found_hz) // 2] if len(found_hz) >= len(flickers) / 4 else None,
-        float(np.median(rates)),
     )
