@@ -73,6 +73,7 @@ def test_no_output_replaces_any_source(cli):
     [
         (["b", "-o", "out.mp4"], "-o 'slow/{name}.mp4'"),
         (["b", "-o", "out", "--timestamps", "a/images/timestamp.txt"], "belong to one recording"),
+        (["-o", "out", "--adapt", 1, "--save-model", "b", "--overwrite"], "never replaces a file"),
         (["-o", "out", "--workers", 0], "--workers cannot be 0"),
         (["-o", "out", "--segment-frames", 0], "--segment-frames cannot be 0"),
         (["-o", "out", "--workers", 2], "pip install ray"),

@@ -85,6 +85,11 @@ def interpolate(
     loaded = model if isinstance(model, Model) else load_model(model, device, quality)
     if save_model and adapt is None:
         raise InputError("--save-model is for an adapted model.", "Add --adapt MINUTES.")
+    if save_model and Path(save_model).exists():
+        raise InputError(
+            f"{save_model} already exists, and --save-model never replaces a file.",
+            "Choose another name, or pass that file to --model to use it.",
+        )
     recording = aligned(recording, rig)
     if adapt is not None:
         from evslomo.api.adapt import adapt as adapted

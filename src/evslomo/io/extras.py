@@ -17,7 +17,7 @@ def check_version(path: Path, version: object) -> None:
     if not np.array_equal(np.asarray(version), VERSION):
         raise InputError(
             f"{path} has layout version {version}, and this evslomo reads version {VERSION}.",
-            "Upgrade with: pip install --upgrade evslomo",
+            "Open it with the evslomo that wrote it, or with a later one.",
         )
 
 
