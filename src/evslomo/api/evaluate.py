@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evslomo.api.open import companion_files
 from evslomo.api.open import open as open_recording
 from evslomo.core import InputError, Recording, warn
 from evslomo.io.staging import check_output, staged
@@ -51,8 +52,8 @@ def evaluate(
     """
     chosen = find_protocol(protocol) if isinstance(protocol, str) else protocol
     chosen = replace(chosen, skips=tuple(dict.fromkeys(skips)) or chosen.skips)
-    companions = [file for name in ("events", "timestamps") if (file := reading.get(name))]
-    _check_choices(sources, chosen, bool(folders), bool(companions))
+    companions = companion_files(reading, len(sources))
+    _check_choices(sources, chosen, bool(folders))
     scenes = find_scenes(sources, chosen, search=not companions)
     page = EvaluationReport(len(scenes) * len(chosen.skips))
     writers = [
@@ -91,9 +92,7 @@ def evaluate(
     return evaluation
 
 
-def _check_choices(
-    sources: Sequence[Source], protocol: Protocol, has_folders: bool, has_companions: bool
-) -> None:
+def _check_choices(sources: Sequence[Source], protocol: Protocol, has_folders: bool) -> None:
     if not sources:
         raise InputError("There is nothing to evaluate.", "Give a recording or a dataset's root.")
     if min(protocol.skips) < 1:
@@ -101,11 +100,6 @@ def _check_choices(
     if has_folders and len(protocol.skips) > 1:
         raise InputError(
             "A --folder holds the output for one skip.", "Say which with a single --skip."
-        )
-    if has_companions and len(sources) > 1:
-        raise InputError(
-            "--events and --timestamps belong to one recording, but there are several sources.",
-            "Evaluate them one by one, or make a scene of each with evslomo convert.",
         )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evslomo.api.interpolate import Interpolation, interpolate
+from evslomo.api.open import companion_files
 from evslomo.api.open import open as open_recording
 from evslomo.core import InputError
 from evslomo.io.output import check_frames_output, container_of
@@ -42,14 +43,8 @@ def interpolate_files(
     images in `output`. `options` are those of `open`, `interpolate` and `Interpolation.save`.
     """
     reading, making, saving = _shared_out(options, open_recording, interpolate, Interpolation.save)
-    companions = [reading.get("events"), reading.get("timestamps")]
     outputs = dict(_outputs(sources, str(output)))
-    alone = len(outputs) == 1
-    if any(companions) and not alone:
-        raise InputError(
-            "--events and --timestamps belong to one recording, but there are several sources.",
-            "Interpolate them one by one, or make a scene of each with evslomo convert.",
-        )
+    companions, alone = companion_files(reading, len(outputs)), len(outputs) == 1
     files = [value for value in making.values() if isinstance(value, str | Path)]
     saving["inputs"] = [*sources, *companions, *files, *saving.get("inputs", ())]
 

@@ -1,7 +1,9 @@
 """Opening a recording, whatever its files."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +68,17 @@ def open(
             "not in microseconds, pass --timestamps-unit."
         )
     return replace(recording, frames=_between(frames, start, end, path))
+
+
+def companion_files(reading: Mapping[str, Any], source_count: int) -> list[str | Path]:
+    """The files that these options of `open` add to a source, of which there must then be one."""
+    files = [file for name in ("events", "timestamps") if (file := reading.get(name))]
+    if files and source_count > 1:
+        raise InputError(
+            "--events and --timestamps belong to one recording, but there are several sources.",
+            "Give them one by one, or make a scene of each with evslomo convert.",
+        )
+    return files
 
 
 def _events_alone(
