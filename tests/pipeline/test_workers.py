@@ -1,6 +1,9 @@
 """Real Ray processes, on loopback."""
 
+import json
+import logging
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from long_jobs import GAPS, Watch, images, names, pan
+from scored_scenes import levels, swinging_ball
 
 import evslomo
 from evslomo.core import InputError, InputWarning, warn
@@ -37,6 +41,15 @@ def on_workers(recording, frame, act):
     return replace(recording, frames=replace(frames, read=read))
 
 
+def die_once(marker):
+    def act():
+        if not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), 9)
+
+    return act
+
+
 @pytest.fixture(scope="class")
 def address():
     with connected(2):
@@ -47,19 +60,40 @@ def address():
 @pytest.mark.usefixtures("address")
 class TestWithRay:
     def test_a_killed_worker_changes_no_frame(self, tmp_path, recording):
-        marker = tmp_path / "killed"
-
-        def die_once():
-            if not marker.exists():
-                marker.touch()
-                os.kill(os.getpid(), 9)
-
-        risky = on_workers(recording, GAPS // 2, die_once)
+        risky = on_workers(recording, GAPS // 2, die_once(tmp_path / "killed"))
         summary = evslomo.interpolate(risky, factor=4).save(tmp_path / "out.mkv", workers=2)
         assert names(tmp_path) == ["killed", "out.mkv"]
         unbroken = evslomo.interpolate(recording, factor=4)
         assert np.array_equal(images(tmp_path / "out.mkv"), [frame.image for frame in unbroken])
         assert replace(summary, seconds=0) == replace(unbroken.summary, seconds=0)
+
+    def test_evaluation_with_a_killed_worker_has_the_same_scores_and_pictures(
+        self, tmp_path, recording
+    ):
+        def evaluated(pan, **options):
+            scenes = replace(pan, name="pan"), swinging_ball()
+            page = tmp_path / "report.html"
+            options |= {"skips": [1, 3], "models": ["guided", "edi"], "overwrite": True}
+            results = evslomo.evaluate(*scenes, report=page, **options).results
+            scores = [(r.scene, r.skip, r.method, r.per_frame.tobytes()) for r in results]
+            return scores, re.findall(r"data:image/jpeg[^\"]+", page.read_text("utf-8"))
+
+        shared = evaluated(on_workers(recording, 1, die_once(tmp_path / "killed")), workers=2)
+        assert (tmp_path / "killed").exists()
+        scores, pictures = evaluated(recording)
+        assert len(scores) == 8
+        assert pictures
+        assert shared == (scores, pictures)
+
+    def test_the_evaluate_command_names_a_bad_scene_and_scores_the_rest(self, cli, tmp_path):
+        write_scene(levels([0, 51, 0]), tmp_path / "good")
+        write_scene(levels([0, 51, 0]), tmp_path / "bad")
+        (tmp_path / "bad/images/000001.png").write_bytes(b"not a picture")
+        done = cli("evaluate", tmp_path, "--skip", 1, "--model", "fade", "--json", "--workers", 2)
+        assert done.returncode == 1
+        assert re.search("Could not score bad: .*000001.png is not a readable", done.stderr)
+        [result] = json.loads(done.stdout)
+        assert (result["scene"], result["mse"]) == ("good", pytest.approx(0.04))
 
     def test_ray_keeps_to_loopback_and_has_no_dashboard(self):
         processes = psutil.Process().children(recursive=True)
@@ -82,10 +116,16 @@ class TestWithRay:
         assert watch.total == 13  # the last of four segments
         assert np.array_equal(images(tmp_path / "out"), [frame.image for frame in slow])
 
-    def test_warnings_come_back(self, tmp_path, recording):
-        odd = on_workers(recording, 1, lambda: warn("Frame 1 is odd."))
+    def test_warnings_and_notes_come_back(self, tmp_path, recording, caplog):
+        def remark():
+            warn("Frame 1 is odd.")
+            logging.getLogger("evslomo").info("Frame %d was read.", 1)
+
+        odd = on_workers(recording, 1, remark)
+        caplog.set_level(logging.INFO, "evslomo")
         with pytest.warns(InputWarning, match="Frame 1 is odd"):
             evslomo.interpolate(odd, model="fade", rig="none").save(tmp_path / "out", workers=2)
+        assert "Frame 1 was read." in caplog.messages
 
     def test_the_command_joins_a_cluster_by_address(self, tmp_path, recording, address):
         write_scene(recording, tmp_path / "scene")

@@ -1,24 +1,27 @@
 """Scoring models on frames that are withheld from them."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evslomo.api.open import companion_files
 from evslomo.api.open import open as open_recording
+from evslomo.api.trials import Scorer, Trial
 from evslomo.core import InputError, Recording, warn
 from evslomo.io.staging import check_output, staged
 from evslomo.models import Model
 from evslomo.pipeline.batch import Progress, no_progress, surviving
-from evslomo.report.evaluation import EvaluationReport
+from evslomo.pipeline.cluster import connected
+from evslomo.report.evaluation import write_report
+from evslomo.report.gallery import BUDGET_BYTES
+from evslomo.report.html import View
 from evslomo.report.tables import write_csv, write_frame_csv, write_latex
 from evslomo.rig import Rig
 from evslomo.scoring.contenders import load_contenders, unused
 from evslomo.scoring.protocols import Protocol, find_protocol
 from evslomo.scoring.results import Evaluation, Method
-from evslomo.scoring.run import Run
 from evslomo.scoring.scenes import find_scenes, sequence_of
 
 DEFAULT_MODELS = ("guided", "flow", "fade")
@@ -40,6 +43,8 @@ def evaluate(
     frame_csv: str | Path | None = None,
     latex: str | Path | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
+    cluster: str | None = None,
     progress: Progress = no_progress,
     **reading: Any,
 ) -> Evaluation:
@@ -47,6 +52,7 @@ def evaluate(
 
     By default the skips are the protocol's, and the default model is compared with frames alone.
     `folders` hold other tools' output. `report`, `csv`, `frame_csv` and `latex` are outputs.
+    `workers` processes, here or on the Ray `cluster`, each take one scene at one skip at a time.
     `reading` is passed to `open`. A scene that cannot be scored is listed in the result's
     `failures`; it is an error only if nothing at all is scored.
     """
@@ -55,9 +61,9 @@ def evaluate(
     companions = companion_files(reading, len(sources))
     _check_choices(sources, chosen, bool(folders))
     scenes = find_scenes(sources, chosen, search=not companions)
-    page = EvaluationReport(len(scenes) * len(chosen.skips))
-    writers = [
-        (report, page.write),
+    views: list[View] = []
+    writers: list[tuple[str | Path | None, Callable[[Evaluation, Path], None]]] = [
+        (report, partial(write_report, views)),
         (csv, write_csv),
         (frame_csv, write_frame_csv),
         (latex, write_latex),
@@ -70,18 +76,21 @@ def evaluate(
     others: dict[Method, Path] = {}
     for folder in map(Path, folders):
         taken = [method.name for method in (*others, *(c.method for c in contenders))]
-        others[Method(unused(folder.resolve().name, taken))] = folder
+        others[Method(unused(folder.resolve().name, taken))] = folder.absolute()
 
-    evaluation = Evaluation(chosen)
+    evaluation, alone, trials = Evaluation(chosen), len(scenes) == 1, []
     for name, source in scenes.items():
-        with surviving(evaluation.failures, name, alone=len(scenes) == 1):
+        with surviving(evaluation.failures, name, alone):
             recording = _opened(name, source, chosen, reading)
             made = {m: _part(folder, name, len(scenes)) for m, folder in others.items()}
-            for skip in _fitting_skips(recording, chosen):
-                run = Run(recording, skip, chosen, contenders, made, rig)
-                moments = page.watch(run) if report else iter(run)
-                deque(progress(moments, len(run), f"Scene {name}, skip {skip}"), maxlen=0)
-                evaluation.results += run.results()
+            trials += [Trial(recording, skip, made) for skip in _fitting_skips(recording, chosen)]
+    picture_bytes = BUDGET_BYTES // (len(scenes) * len(chosen.skips)) if report else None
+    scorer = Scorer(chosen, contenders, rig, picture_bytes, alone)
+    with connected(workers, cluster) as pool:
+        for outcome in scorer.outcomes(trials, pool, progress):
+            evaluation.results += outcome.results
+            evaluation.failures |= outcome.failures
+            views += outcome.views
     if not evaluation.results:
         raise InputError(
             evaluation.trouble() or "No scene has enough frames.\nGive a smaller --skip."

@@ -19,6 +19,12 @@ Device = Annotated[
 Rig = Annotated[
     str, Option(metavar="auto|none|FILE", help="How events map onto the frames in space and time.")
 ]
+Workers = Annotated[
+    int | None, Option(metavar="N", help="Share the work among N processes, with Ray.")
+]
+Cluster = Annotated[
+    str | None, Option(metavar="HOST:PORT|auto", help="Run the workers on this Ray cluster.")
+]
 
 _UNITS = "s|ms|us|ns"
 _SOURCE_OPTIONS = {

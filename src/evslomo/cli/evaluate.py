@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import evslomo
-from evslomo.cli._options import Device, Overwrite, Rig, source_options
+from evslomo.cli._options import Cluster, Device, Overwrite, Rig, Workers, source_options
 from evslomo.cli._progress import with_progress
 
 
@@ -46,6 +46,8 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Also write the table as LaTeX.")
     ] = None,
     quality: Annotated[Literal["standard", "best"], Option(help="Of the models.")] = "standard",
+    workers: Workers = None,
+    cluster: Cluster = None,
     rig: Rig = "auto",
     device: Device = None,
     overwrite: Overwrite = False,
@@ -68,6 +70,8 @@ def evaluate(
         frame_csv=frame_csv,
         latex=latex,
         overwrite=overwrite,
+        workers=workers,
+        cluster=cluster,
         progress=with_progress,
         **reading,
     )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import evslomo
-from evslomo.cli._options import Device, Output, Overwrite, Rig, source_options
+from evslomo.cli._options import Cluster, Device, Output, Overwrite, Rig, Workers, source_options
 from evslomo.cli._progress import with_progress
 
 
@@ -52,12 +52,8 @@ def interpolate(
     panels: Annotated[
         bool, Option("--panels", help="Show input, events, result, flow and foreground.")
     ] = False,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Share the work among N processes, with Ray.")
-    ] = None,
-    cluster: Annotated[
-        str | None, Option(metavar="HOST:PORT|auto", help="Run the workers on this Ray cluster.")
-    ] = None,
+    workers: Workers = None,
+    cluster: Cluster = None,
     segment_frames: Annotated[
         int | None, Option(metavar="N", help="Keep the work done so far about every N frames.")
     ] = None,

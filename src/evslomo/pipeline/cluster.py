@@ -4,11 +4,13 @@ import logging
 import math
 import os
 import socket
+import sys
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from logging.handlers import BufferingHandler
 from typing import Any, TypeVar
 
 import cv2
@@ -19,6 +21,7 @@ from evslomo.core import InputError, require
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+log = logging.getLogger("evslomo")
 _RETRIES = 3
 _CONNECT_S = 10
 _LOCAL_SETTINGS = {
@@ -60,7 +63,9 @@ def _start(ray: Any, cpus: int) -> None:
 
     with (
         patch.dict(os.environ, _LOCAL_SETTINGS),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # was read on import
+        # This process read that setting when it imported Ray, and `ray.init` has no option in its
+        # place: it swaps a loopback node address for the machine's outward one.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # Even with the dashboard and usage reports off, this server would start and ask the
         # metadata addresses of three clouds where it is. Ray has no option against that.
         patch("ray._private.node.Node.start_api_server"),
@@ -94,27 +99,33 @@ class Workers:
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], gpu: bool
     ) -> Generator[Result, None, None]:
-        """The task's results as they come. It is sent once, and may run twice on an item."""
+        """The task's results as they come. It is sent once, and may run twice on an item.
+
+        Its warnings and what it logs are repeated here.
+        """
         ray, count, waiting = self.ray, self.count(gpu), iter(items)
         remote = ray.remote(_run).options(max_retries=_RETRIES, **self._share(count, gpu))
-        # As bytes, since arrays that Ray itself stores come back read-only.
-        packed = ray.put(ray.cloudpickle.dumps(task))
+        # All goes as bytes, since arrays that Ray itself stores come back read-only.
+        pack = ray.cloudpickle.dumps
+        packed = ray.put(pack(task))
         running: list[Any] = []
         try:
             while running := running + [
-                remote.remote(packed, item) for item in islice(waiting, count - len(running))
+                remote.remote(packed, pack(item)) for item in islice(waiting, count - len(running))
             ]:
                 [finished], running = ray.wait(running)
-                result, notes = ray.get(finished)
+                result, notes, records = ray.cloudpickle.loads(ray.get(finished))
                 for note in notes:
                     warnings.warn(note, stacklevel=1)
+                for record in records:
+                    log.log(record.levelno, record.getMessage())
                 yield result
         except ray.exceptions.RayTaskError as error:
             raise error.cause from error
         except ray.exceptions.RayError as error:
             raise InputError(
                 f"Workers keep dying ({type(error).__name__}), perhaps for lack of memory.",
-                "Run the command again with fewer --workers; it carries on where it stopped.",
+                "Run the command again with fewer --workers.",
             ) from error
         finally:
             for unfinished in running:
@@ -133,12 +144,15 @@ class Workers:
         return share | {"num_gpus": 1 / math.ceil(count / gpus)} if gpu else share
 
 
-def _run(packed: bytes, item: Any) -> tuple[Any, list[Warning | str]]:
+def _run(task: bytes, item: bytes) -> bytes:
     import ray
 
     cores = int(ray.get_runtime_context().get_assigned_resources()["CPU"])
     torch.set_num_threads(cores)
     cv2.setNumThreads(cores)
+    logged = BufferingHandler(sys.maxsize)
+    log.handlers = [logged]
+    log.setLevel(logging.INFO)
     with warnings.catch_warnings(record=True) as caught:
-        result = ray.cloudpickle.loads(packed)(item)
-    return result, [warning.message for warning in caught]
+        result = ray.cloudpickle.loads(task)(ray.cloudpickle.loads(item))
+    return ray.cloudpickle.dumps((result, [warning.message for warning in caught], logged.buffer))

@@ -1,13 +1,13 @@
 """The HTML report of an evaluation."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from evslomo.core import EventStream, Span
-from evslomo.report.gallery import BUDGET_BYTES, Gallery
+from evslomo.report.gallery import Gallery
 from evslomo.report.html import SECONDS, View, rate_plot, write_page
 from evslomo.report.pictures import FULL_ERROR
 from evslomo.report.plots import Plot, plot
@@ -18,53 +18,43 @@ from evslomo.scoring.run import Moment, Run
 from evslomo.signal.facts import EventFacts
 
 
-class EvaluationReport:
-    """Gathers pictures and plots while scoring goes on. The picture budget is shared by `runs`."""
+def view_of(run: Run, moments: Iterable[Moment], budget_bytes: int) -> View:
+    """The pictures and plots of a run, gathered while its moments are scored."""
+    gallery, times_us = Gallery(budget_bytes), run.recording.key_frames.times_us
+    span = Span(int(times_us[0]), int(times_us[-1]))
+    for moment in moments:
+        images = {
+            method.name: (image, f"{moment.measures[method].psnr:.1f} dB")
+            for method, image in moment.images.items()
+        }
+        time_s = int(times_us[moment.frame] - span.start_us) / 1e6
+        score = next(iter(moment.measures.values())).psnr
+        images["the real frame"] = (moment.truth, "")
+        gallery.offer(moment.frame, time_s, score, images, moment.truth)
 
-    def __init__(self, runs: int) -> None:
-        self._budget_bytes = BUDGET_BYTES // runs
-        self._views: list[View] = []
-        self._event_facts: dict[str, EventFacts] = {}
+    results, events = run.results(), EventFacts.of(_during(run.aligned_events, span))
+    seconds = (results[0].per_frame["time_us"] - span.start_us) / 1e6
+    psnrs = {result.method.name: result.per_frame["psnr"] for result in results}
+    scores = plot("PSNR (dB)", SECONDS, seconds, psnrs, (0, span.duration_us / 1e6))
+    timelines = [scores, *rate_plot(events, span.start_us, scores)]
+    title = f"{run.recording.name}, skip {run.skip}"
+    return View(title, gallery.records(), timelines, _pulse_plots(results))
 
-    def watch(self, run: Run) -> Iterator[Moment]:
-        """The run's moments, passed on as they are looked at."""
-        gallery, times_us = Gallery(self._budget_bytes), run.recording.key_frames.times_us
-        span = Span(int(times_us[0]), int(times_us[-1]))
-        for moment in run:
-            images = {
-                method.name: (image, f"{moment.measures[method].psnr:.1f} dB")
-                for method, image in moment.images.items()
-            }
-            time_s = int(times_us[moment.frame] - span.start_us) / 1e6
-            score = next(iter(moment.measures.values())).psnr
-            images["the real frame"] = (moment.truth, "")
-            gallery.offer(moment.frame, time_s, score, images, moment.truth)
-            yield moment
 
-        scene, results = run.recording.name, run.results()
-        if scene not in self._event_facts:
-            self._event_facts[scene] = EventFacts.of(_during(run.aligned_events, span))
-        seconds = (results[0].per_frame["time_us"] - span.start_us) / 1e6
-        psnrs = {result.method.name: result.per_frame["psnr"] for result in results}
-        scores = plot("PSNR (dB)", SECONDS, seconds, psnrs, (0, span.duration_us / 1e6))
-        timelines = [scores, *rate_plot(self._event_facts[scene], span.start_us, scores)]
-        title = f"{scene}, skip {run.skip}"
-        self._views.append(View(title, gallery.records(), timelines, _pulse_plots(results)))
-
-    def write(self, evaluation: Evaluation, path: Path) -> None:
-        scenes = evaluation.scenes
-        write_page(
-            "evaluation.html",
-            path,
-            title=f"Evaluation of {scenes[0] if len(scenes) == 1 else f'{len(scenes)} scenes'}",
-            verdict=verdict(evaluation),
-            failures=evaluation.failures,
-            headings=HEADINGS,
-            rows=map(cells, evaluation.rows()),
-            views=self._views,
-            full_error=FULL_ERROR,
-            provenance=provenance(evaluation),
-        )
+def write_report(views: list[View], evaluation: Evaluation, path: Path) -> None:
+    scenes = evaluation.scenes
+    write_page(
+        "evaluation.html",
+        path,
+        title=f"Evaluation of {scenes[0] if len(scenes) == 1 else f'{len(scenes)} scenes'}",
+        verdict=verdict(evaluation),
+        failures=evaluation.failures,
+        headings=HEADINGS,
+        rows=map(cells, evaluation.rows()),
+        views=views,
+        full_error=FULL_ERROR,
+        provenance=provenance(evaluation),
+    )
 
 
 def _during(stream: EventStream | None, span: Span) -> EventStream | None:
