@@ -4,22 +4,17 @@ import numpy as np
 
 from evslomo.core import Events, Size, Span
 from evslomo.core.compiled import compiled
+from evslomo.signal.sums import spread
 
 
 @compiled
 def _deposit(
     x: np.ndarray, y: np.ndarray, z: np.ndarray, mass: np.ndarray, out: np.ndarray
 ) -> None:
-    bins, rows, columns = out.shape
     for i in range(len(x)):
-        u = min(max(float(x[i]), 0.0), columns - 1.0)
-        v = min(max(float(y[i]), 0.0), rows - 1.0)
-        w = min(max(z[i], 0.0), bins - 1.0)
-        for plane in range(int(w), int(np.ceil(w)) + 1):
-            for row in range(int(v), int(np.ceil(v)) + 1):
-                share = mass[i] * (1 - abs(w - plane)) * (1 - abs(v - row))
-                for column in range(int(u), int(np.ceil(u)) + 1):
-                    out[plane, row, column] += share * (1 - abs(u - column))
+        position = min(max(z[i], 0.0), len(out) - 1.0)
+        for plane in range(int(position), int(np.ceil(position)) + 1):
+            spread(out, plane, x[i], y[i], mass[i] * (1 - abs(position - plane)))
 
 
 def voxel_grid(
