@@ -8,8 +8,9 @@ import numpy as np
 
 from evslomo.core import Contrast, Gap
 from evslomo.signal.contrast import DARKS
-from evslomo.signal.images import blur, luminance, resize, within
+from evslomo.signal.images import within
 from evslomo.signal.levels import levels
+from evslomo.signal.products import change_products, samples
 from evslomo.signal.sums import counts
 
 SETTLE = 0.2  # the `settle_us` of `levels`, in exposures
@@ -75,21 +76,9 @@ def _products(gap: Gap, contrast: Contrast) -> np.ndarray:
     times_us = np.ravel([key.time_us + _OFFSETS * key.exposure_us // _TICKS for key in keys])
     rising_us, order = np.unique(times_us, return_inverse=True)
     found = levels(gap.events, gap.grid, size, contrast, rising_us, SETTLE * keys[0].exposure_us)
-
-    def smooth(image: np.ndarray) -> np.ndarray:
-        return blur(image, 1)[::2, ::2].ravel()
-
-    by_events = [smooth(found[end] - found[start]) for start, end in order.reshape(2, -1).T]
-    first, last = (luminance(key.image, size) for key in keys)
-    mean, weights = smooth(first + last) / 2, smooth(counts(gap.events, gap.grid, size).sum(0))
-    if gap.mask is not None:
-        weights *= smooth(resize(gap.mask.astype(np.float32), size)) > 0.99
-    result = []
-    for dark in DARKS:
-        changes = np.stack([*by_events, smooth(np.log((last + dark) / (first + dark)))])
-        # A constant term takes up any change of the camera's gain.
-        rows = np.vstack([np.ones_like(mean), changes]) * (weights * (mean + dark)).astype(float)
-        products = rows @ rows.T
-        shared = np.outer(products[0], products[0]) / (products[0, 0] + 1e-6)
-        result.append((products - shared)[1:, 1:])
-    return np.array(result)
+    by_events = [samples(found[end] - found[start]) for start, end in order.reshape(2, -1).T]
+    weights = samples(counts(gap.events, gap.grid, size).sum(0))
+    # A constant term takes up any change of the camera's gain.
+    products = change_products(gap, size, [np.ones_like(weights), *by_events], DARKS, weights)
+    shared = products[:, :, :1] * products[:, :1] / (products[:, :1, :1] + 1e-6)
+    return (products - shared)[:, 1:, 1:]
