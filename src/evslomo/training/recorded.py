@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, EventStream, Frame, Gap, Recording, Size, Span, gaps
+from evslomo.models.windows import Window, crop, crop_frame
 from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.scoring.withhold import clips
 from evslomo.signal.contrast import lateness, moments, sample_gaps
@@ -68,40 +69,36 @@ def recorded_clip(
     if not shape.outer_events:
         gap = replace(gap, events=gap.events.during(gap.span))
     truths = [clip.truths[i] for i in np.sort(rng.choice(skip, shape.truths, shape.truths > skip))]
-    return _window(gap, truths, shape, rng)
+    window = _busy_window(gap, shape.side, rng)
+    cut = crop(gap, window).map_frames(lambda frame: _shaped(frame, shape))
+    if gap.mask is not None:
+        cut = replace(cut, mask=_mask_within(gap, gap.mask, window, cut.grid))
+    return Clip(cut, [_shaped(crop_frame(truth, window), shape) for truth in truths])
 
 
-def _window(gap: Gap, truths: list[Frame], shape: Shape, rng: np.random.Generator) -> Clip:
-    size, events = Size(shape.side, shape.side), gap.events
-    scale = np.divide(gap.grid, gap.size)
-    centre = rng.uniform(0, gap.size)
+def _busy_window(gap: Gap, side: int, rng: np.random.Generator) -> Window:
+    """Mostly near an event. On a frame smaller than `side`, it reaches over the edge."""
+    events, centre = gap.events, rng.uniform(0, gap.size)
     if len(events) and rng.random() < 0.8:
         n = rng.integers(len(events))
-        centre = np.array([events.x[n], events.y[n]]) / scale + rng.normal(0, shape.side / 6, 2)
-    corner = np.clip(centre - shape.side / 2, 0, np.maximum(np.subtract(gap.size, size), 0)).astype(
-        int
-    )
-    grid = Size(*np.maximum(np.rint(scale * size), 1).astype(int).tolist())
-    stretch = np.divide(grid, size)
+        centre = np.array([events.x[n], events.y[n]]) * np.divide(gap.size, gap.grid)
+        centre += rng.normal(0, side / 6, 2)
+    room = np.maximum(np.subtract(gap.size, side), 0)
+    left, top = np.clip(centre - side / 2, 0, room).astype(int).tolist()
+    return Window(slice(top, top + side), slice(left, left + side))
 
-    def cut(frame: Frame) -> Frame:
-        image = as_rgb8(frame.image[corner[1] :, corner[0] :][: shape.side, : shape.side])
-        right, below = np.subtract(size, Size.of(image)).tolist()
-        image = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_REPLICATE)
-        return replace(
-            frame, image=image if shape.colour else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        )
 
-    x, y = (
-        ((column + 0.5) / scale[n] - corner[n]) * stretch[n] - 0.5
-        for n, column in enumerate((events.x, events.y))
-    )
-    mask = gap.mask
-    if mask is not None:
-        columns, rows = (
-            ((np.arange(grid[n]) + 0.5) / stretch[n] + corner[n]) * scale[n] for n in (0, 1)
-        )
-        mask = mask.take(rows.astype(int), 0, mode="clip").take(columns.astype(int), 1, mode="clip")
-    events = Events.from_arrays(x, y, events.t, events.p).inside(grid)
-    window = replace(gap.map_frames(cut), events=events, grid=grid, mask=mask)
-    return Clip(window, [cut(truth) for truth in truths])
+def _shaped(frame: Frame, shape: Shape) -> Frame:
+    """With 8 bits and the shape's channels, and padded to its side."""
+    right, below = (shape.side - length for length in Size.of(frame.image))
+    image = cv2.copyMakeBorder(as_rgb8(frame.image), 0, below, 0, right, cv2.BORDER_REPLICATE)
+    return replace(frame, image=image if shape.colour else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+
+
+def _mask_within(gap: Gap, mask: np.ndarray, window: Window, grid: Size) -> np.ndarray:
+    """The mask at the centres of the cells of a `grid` that covers the window."""
+    for axis, part in enumerate(window):
+        centres_px = np.linspace(part.start, part.stop, 2 * grid.shape[axis] + 1)[1::2]
+        cells = centres_px * gap.grid.shape[axis] / gap.size.shape[axis]
+        mask = mask.take(cells.astype(int), axis, mode="clip")
+    return mask
