@@ -74,6 +74,15 @@ def test_the_command_trains_on_mixed_data_and_leaves_weights_and_curves(cli, mat
     assert tags["images"]
 
 
+def test_photographs_are_not_taken_for_recordings_by_their_names(material):
+    (material / "stills/images").mkdir()
+    for name in ("events2.png", "events10.png", "images/b.png"):
+        write_image(make.picture(make.still(), 0), material / "stills" / name)
+    (material / "stills/events.out.tfevents.1").touch()
+    names = ["pan.mp4", "scene", "a.png", "events2.png", "events10.png", "b.png"]
+    assert gather([material]).names == names
+
+
 @pytest.mark.parametrize("source", ["layers", "footage", "recordings"])
 def test_each_source_gives_true_frames_from_inside_the_gap(material, source):
     clips = Clips(gather([material]), Recipe(mix={source: 1}, side=32, crop=32), context=True)

@@ -60,7 +60,7 @@ def evaluate(
     chosen = replace(chosen, skips=tuple(dict.fromkeys(skips)) or chosen.skips)
     companions = companion_files(reading, len(sources))
     _check_choices(sources, chosen, bool(folders))
-    scenes = find_scenes(sources, chosen, search=not companions)
+    scenes = find_scenes(sources, chosen, roots=not companions)
     views: list[View] = []
     writers: list[tuple[str | Path | None, Callable[[Evaluation, Path], None]]] = [
         (report, partial(write_report, views)),

@@ -7,7 +7,8 @@ import numpy as np
 from evslomo.api.open import open
 from evslomo.core import FrameStream, InputError, Recording, Size
 from evslomo.core.limits import check_frame_size, check_output_frames
-from evslomo.io.images import IMAGE_SUFFIXES, find_images
+from evslomo.io.images import IMAGE_SUFFIXES
+from evslomo.io.search import search
 from evslomo.signal.images import resized
 from evslomo.simulation.photos import Photos
 from evslomo.simulation.recordings import filmed, sensed
@@ -41,7 +42,7 @@ def simulate(
         name, watched = recording.name, resized(recording.key_frames, wanted)
         watched, step = watched.select(range(len(watched))[:frames]), skip + 1
     else:
-        paths = find_images(Path(source)) if source else []
+        paths = _photos(Path(source)) if source else []
         if source and not paths:
             raise InputError(
                 f"{source} holds no photographs.", "Give a video or a folder of images."
@@ -56,6 +57,11 @@ def _are_photos(path: Path) -> bool:
     if path.is_dir():
         return not any(path.glob("*.txt")) and not any(path.glob("images*/*.txt"))
     return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def _photos(source: Path) -> list[Path]:
+    found = search(source, is_whole=lambda _: False)
+    return [path for path in found if path.suffix.lower() in IMAGE_SUFFIXES]
 
 
 def _photo_scene(photos: Photos, size: Size, count: int, seed: int) -> FrameStream:

@@ -6,26 +6,12 @@ from pathlib import Path
 
 from evslomo.api.open import open
 from evslomo.core import InputError, Recording
-from evslomo.io.images import list_images
+from evslomo.io.images import IMAGE_SUFFIXES
+from evslomo.io.search import CAMERA_SUFFIXES, VIDEO_SUFFIXES, search
 from evslomo.rig import aligned
 from evslomo.training import loop
 from evslomo.training.data import Material
 from evslomo.training.recipe import Recipe, load_recipe
-
-_RECORDING_FOLDERS = ("events*", "processed_events", "metadata.yaml", "timestamp.txt")
-_MOVING = {
-    ".mp4",
-    ".mov",
-    ".mkv",
-    ".avi",
-    ".webm",
-    ".m4v",
-    ".aedat4",
-    ".aedat",
-    ".h5",
-    ".hdf5",
-    ".bag",
-}
 
 
 def train(
@@ -70,7 +56,7 @@ def _found(source: str | Path | Recording) -> list[Path | Recording]:
     if isinstance(source, Recording):
         return [source]
     path = Path(source)
-    found: list[Path | Recording] = list(_walk(path)) if path.is_dir() else [open(path)]
+    found: list[Path | Recording] = list(_below(path)) if path.is_dir() else [open(path)]
     if not found:
         raise InputError(
             f"{path} holds no photographs, videos or recordings.", "Give other --data."
@@ -78,15 +64,9 @@ def _found(source: str | Path | Recording) -> list[Path | Recording]:
     return found
 
 
-def _walk(folder: Path) -> Iterator[Path | Recording]:
-    if any(any(folder.glob(mark)) for mark in _RECORDING_FOLDERS) and not any(
-        folder.glob("events*.jp*g")
-    ):
-        yield open(folder)
-        return
-    yield from list_images(folder)
-    for path in sorted(folder.glob("[!.]*")):
-        if path.is_dir():
-            yield from _walk(path)
-        elif path.suffix.lower() in _MOVING:
+def _below(folder: Path) -> Iterator[Path | Recording]:
+    for path in search(folder):
+        if path.is_dir() or path.suffix.lower() in CAMERA_SUFFIXES | VIDEO_SUFFIXES:
             yield open(path)
+        elif path.suffix.lower() in IMAGE_SUFFIXES:
+            yield path

@@ -26,14 +26,6 @@ def list_images(folder: str | Path) -> list[Path]:
     return sorted(paths, key=_natural)
 
 
-def find_images(path: Path) -> list[Path]:
-    """One image, or the images in a folder and in all folders below it."""
-    if not path.is_dir():
-        return [path]
-    below = sorted(folder for folder in path.glob("[!.]*") if folder.is_dir())
-    return list_images(path) + [image for folder in below for image in find_images(folder)]
-
-
 def _natural(path: Path) -> tuple[list[str | int], str]:
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if n % 2 else part for n, part in enumerate(parts)], path.name

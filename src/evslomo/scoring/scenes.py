@@ -1,24 +1,18 @@
 """Finding the scenes of a dataset that a protocol scores."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from evslomo.core import InputError, Recording, warn
+from evslomo.io.search import CAMERA_SUFFIXES, search
 from evslomo.scoring.contenders import unused
 from evslomo.scoring.protocols import Protocol
 
-_CAMERA_FILES = (".aedat4", ".aedat", ".bag", ".mcap", ".h5", ".hdf5")
-_PARTS_OF_A_SCENE = re.compile(
-    r"(processed_)?(images|events)(_corrected|_aligned|\.txt|\.npz|\.h5)?"
-    r"|timestamps?\.(txt|csv)|metadata\.yaml"
-)
-
 
 def find_scenes(
-    sources: Sequence[str | Path | Recording], protocol: Protocol, search: bool = True
+    sources: Sequence[str | Path | Recording], protocol: Protocol, roots: bool = True
 ) -> dict[str, Path | Recording]:
-    """Each recording by name. With `search`, a folder that is no scene stands for those below it,
+    """Each recording by name. With `roots`, a folder that is no scene stands for those below it,
     which go by their path from it."""
     scenes: dict[str, Path | Recording] = {}
     for source in sources:
@@ -26,7 +20,7 @@ def find_scenes(
             scenes[unused(source.name, scenes)] = source
             continue
         root = Path(source)
-        for path in (search and list(_below(root, set()))) or [root]:
+        for path in (roots and _below(root)) or [root]:
             name = path.resolve().name if path == root else path.relative_to(root).as_posix()
             if path not in scenes.values():
                 scenes[unused(name if name not in scenes else path.as_posix(), scenes)] = path
@@ -46,18 +40,8 @@ def sequence_of(scene: str) -> str:
     return PurePosixPath(scene).stem
 
 
-def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if not folder.is_dir() or folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
-    entries = sorted(folder.glob("[!.]*"))
-    if any(_PARTS_OF_A_SCENE.fullmatch(entry.name) for entry in entries):
-        yield folder
-        return
-    for entry in entries:
-        if entry.is_file() and entry.suffix.lower() in _CAMERA_FILES:
-            yield entry
-        yield from _below(entry, visited)
+def _below(root: Path) -> list[Path]:
+    return [p for p in search(root) if p.is_dir() or p.suffix.lower() in CAMERA_SUFFIXES]
 
 
 def _is_scored(scene: str, protocol: Protocol) -> bool:
