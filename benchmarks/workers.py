@@ -38,7 +38,7 @@ def seconds(scene: Path, out: Path, cores: int, options: list[str]) -> float:
 
 def digest(video: Path) -> str:
     total = hashlib.sha256()
-    for frame in read_video(video):
+    for frame in read_video(video).frames:
         total.update(frame.image)
     return total.hexdigest()
 

@@ -39,7 +39,7 @@ class Watch:
 def images(path):
     if path.is_dir():
         return np.array([read_image(file) for file in list_images(path)])
-    return np.array([frame.image for frame in read_video(path)])
+    return np.array([frame.image for frame in read_video(path).frames])
 
 
 def names(folder):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 from fractions import Fraction
 
 import av
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import video_clips as clips
 
-from evslomo.core import Frame, InputError, InputWarning, Recording
+from evslomo.core import Frame, InputError, InputWarning
 from evslomo.io.images import list_images, read_image
 from evslomo.io.output import write_frames
 from evslomo.io.video import read_video
@@ -20,7 +21,7 @@ def still(image, count=3):
 
 
 def from_video(path):
-    return Recording(path.name, read_video(path), video=path)
+    return read_video(path)
 
 
 def noise(shape, dtype):
@@ -33,7 +34,7 @@ class TestLosslessOutputIsExact:
     @pytest.mark.parametrize("name", ["out.mkv", "out.avi"])
     def test_video(self, tmp_path, name, shape, dtype):
         assert write_frames(still(noise(shape, dtype)), tmp_path / name, fps=25) == 3
-        images = np.array([frame.image for frame in read_video(tmp_path / name)])
+        images = np.array([frame.image for frame in read_video(tmp_path / name).frames])
         assert images.dtype == dtype
         assert np.array_equal(images, [noise(shape, dtype)] * 3)
 
@@ -98,7 +99,9 @@ def test_every_size_is_kept(tmp_path, width, height, name, codec, pixels):
     [stream] = json.loads(subprocess.check_output([*probe, tmp_path / name]))["streams"]
     found = [stream[key] for key in ("width", "height", "codec_name", "pix_fmt", "nb_read_frames")]
     assert found == [width, height, codec, pixels, "3"]
-    assert np.abs(next(iter(read_video(tmp_path / name))).image - image.astype(int)).max() < 12
+    assert (
+        np.abs(next(iter(read_video(tmp_path / name).frames)).image - image.astype(int)).max() < 12
+    )
 
 
 def test_the_shape_of_pixels_carries_over(tmp_path):
@@ -116,7 +119,7 @@ def test_a_gif_has_each_frames_own_colours(tmp_path, grey):
         images = [np.roll(np.arange(256, dtype=np.uint8).reshape(16, 16), n) for n in range(3)]
     with pytest.warns(InputWarning, match="plays at 50 fps"):
         write_frames([Frame(0, image) for image in images], tmp_path / "out.gif", fps=240)
-    frames = read_video(tmp_path / "out.gif")
+    frames = read_video(tmp_path / "out.gif").frames
     assert frames.times_us.tolist() == [0, 20_000, 40_000]
     for frame, image in zip(frames, images, strict=True):
         assert np.abs(frame.image - np.atleast_3d(image).astype(int)).max() <= 1
@@ -148,8 +151,9 @@ def test_sound_stays_in_step(tmp_path, name):
 
 def test_sound_starts_where_the_frames_do(tmp_path):
     clicks_s = clips.save_clicks(tmp_path / "v.mp4")
-    late = read_video(tmp_path / "v.mp4").select(range(6, 12))
-    source = Recording("late", late, video=tmp_path / "v.mp4")
+    whole = read_video(tmp_path / "v.mp4")
+    late = whole.frames.select(range(6, 12))
+    source = replace(whole, frames=late)
     write_frames(late, tmp_path / "out.mp4", fps=24 / 1.001, source=source, times_us=late.times_us)
     only_s = clicks_s[1] - 6 * 1.001 / 24
     assert clips.heard_clicks(tmp_path / "out.mp4") == pytest.approx([only_s] * 2, abs=0.002)
@@ -174,5 +178,5 @@ def test_colour_edges_stay_in_place(tmp_path):
     image = np.full((32, 32, 3), [200, 80, 80], np.uint8)
     image[:, 12:20] = [80, 130, 140]
     write_frames(still(image), tmp_path / "out.mp4", fps=25)
-    red = next(iter(read_video(tmp_path / "out.mp4"))).image[16, :, 0].astype(int)
+    red = next(iter(read_video(tmp_path / "out.mp4").frames)).image[16, :, 0].astype(int)
     assert np.abs(red - red[::-1]).max() < 6

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,15 +28,16 @@ class Triggers:
 class Recording:
     """Streams that are read on demand. Either stream may be missing.
 
-    `video` is the file that the frames come from, if it is one: its sound and colour tags
-    carry over to the output. `unread` names the file's other streams, such as motion sensors.
+    `video` is the `VideoIndex` of the file that the frames come from, if that is a video: its
+    sound and colour tags carry over to the output. `unread` names the file's other streams, such
+    as motion sensors.
     """
 
     name: str
     frames: FrameStream | None = None
     events: EventStream | None = None
     triggers: Triggers = field(default_factory=Triggers)
-    video: Path | None = None
+    video: Any = None
     unread: tuple[str, ...] = ()
 
     @classmethod

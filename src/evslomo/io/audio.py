@@ -27,12 +27,13 @@ class Sound:
 
 
 def matching_sound(
-    video: Path, index: VideoIndex, keys_us: np.ndarray, times_us: np.ndarray, fps: float
+    index: VideoIndex, keys_us: np.ndarray, times_us: np.ndarray, fps: float
 ) -> Sound | None:
     """The sound for frames at `times_us`, or None, with a note, if it would not stay in step.
 
     `keys_us` are the key frames' times on the same clock, which may not be the video's own.
     """
+    video = index.path
     with opened(video) as container:
         if not container.streams.audio:
             return None

@@ -28,18 +28,8 @@ ImageFormat = Literal["png", "tiff"]
 _FRAME_FILES = r"\d{6,}\.(png|tiff)|timestamp\.txt"
 _PIECE = "piece.nut"
 _OTHER_VIDEOS = {
-    ".3gp",
-    ".flv",
-    ".h264",
-    ".m2ts",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".ogv",
-    ".ts",
-    ".wmv",
-    ".y4m",
-}
+    ".3gp", ".flv", ".h264", ".m2ts", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".wmv", ".y4m",
+}  # fmt: skip
 
 
 def check_frames_output(
@@ -100,7 +90,7 @@ class Output:
     ) -> "Output":
         """Check the path and look at the source; see `write_frames`."""
         video, container = source.video if source else None, container_of(path)
-        check_frames_output(path, overwrite, [*inputs, video])
+        check_frames_output(path, overwrite, [*inputs, video and video.path])
         if container and not (math.isfinite(fps) and fps >= 1e-3):
             raise InputError(
                 f"{path} cannot play at {fps:g} fps.", "Give a --playback-fps above 0."
@@ -108,13 +98,11 @@ class Output:
         look = sound = None
         if container and source and video:
             from evslomo.io.audio import matching_sound
-            from evslomo.io.video import index_video
 
-            index = index_video(video)
-            look = index.look
+            look = video.look
             if times_us is not None and container.sound_codec:
                 keys_us, played_fps = source.key_frames.times_us, min(fps, container.max_fps)
-                sound = matching_sound(video, index, keys_us, times_us, played_fps)
+                sound = matching_sound(video, keys_us, times_us, played_fps)
         return cls(Path(path), fps, overwrite, image_format, look, sound)
 
     def staged(self, within: Path | None = None) -> AbstractContextManager[Path]:

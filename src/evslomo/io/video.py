@@ -12,20 +12,20 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import ColorRange
 
-from evslomo.core import FrameStream, InputError, Size, warn
+from evslomo.core import FrameStream, InputError, Recording, Size, warn
 from evslomo.core.limits import check_frame_size
 from evslomo.io.video_colour import RGB, UNSPECIFIED, Converter, Look, depth, is_yuv
 
 _DURATION_SLACK_S = 0.25
 
 
-def read_video(path: str | Path) -> FrameStream:
+def read_video(path: str | Path) -> Recording:
     """The upright frames of a video at their own times, the first at 0.
 
     Times come from the packets, so opening decodes one frame. Reading seeks where it can.
     """
     path = Path(path).absolute()
-    index = index_video(path)
+    index = _index(path)
     if index.cut_off:
         warn(
             f"{path} is cut off; using its first {len(index.times_us)} frames, "
@@ -45,7 +45,8 @@ def read_video(path: str | Path) -> FrameStream:
                 )
             yield image
 
-    return FrameStream(index.times_us, np.zeros_like(index.times_us), index.size, read)
+    frames = FrameStream(index.times_us, np.zeros_like(index.times_us), index.size, read)
+    return Recording(path.name, frames, video=index)
 
 
 @contextmanager
@@ -94,6 +95,7 @@ class VideoIndex:
     `start_s` is the first frame's time on the container's clock.
     """
 
+    path: Path
     stream: int
     times_us: np.ndarray
     stamps: np.ndarray | None
@@ -106,7 +108,7 @@ class VideoIndex:
     interlaced: bool
 
 
-def index_video(path: Path) -> VideoIndex:
+def _index(path: Path) -> VideoIndex:
     with opened(path) as container:
         stream = container.streams.best("video")
         assert isinstance(stream, av.VideoStream)
@@ -146,7 +148,7 @@ def index_video(path: Path) -> VideoIndex:
     )
     times_us = np.rint(times_s * 1e6).astype(np.int64)
     return VideoIndex(
-        number, times_us, stamps, keys, first.time or 0.0, size, turn, look, cut_off,
+        path, number, times_us, stamps, keys, first.time or 0.0, size, turn, look, cut_off,
         first.interlaced_frame,
     )  # fmt: skip
 

@@ -11,7 +11,7 @@ _CAMERA_SUFFIXES = {".aedat", ".aedat4", ".bag", ".dat", ".h5", ".hdf5", ".npy",
 
 def read(path: Path, hints: Hints) -> Recording:
     try:
-        return Recording(path.name, read_video(path), video=path)
+        return read_video(path)
     except InputError as error:
         if path.suffix.lower() not in _CAMERA_SUFFIXES:
             raise
