@@ -1,11 +1,13 @@
 """Writers of event files, built from each format's specification or with its usual library."""
 
 import struct
+from pathlib import Path
 
 import h5py
 import numpy as np
 
 from evslomo.core import Events
+from evslomo.io.output import write_frames
 
 WIDTH, HEIGHT = 346, 260
 
@@ -54,12 +56,19 @@ def _evt2_pairs(x, y, t, on):
     return (high, _changes(t >> 6)), (on << 28 | (t & 63) << 22 | x << 11 | y, True)
 
 
-def raw_header(encoding):
-    return f"% format {encoding};height={HEIGHT};width={WIDTH}\n% end\n".encode()
+def raw_header(encoding, size=(WIDTH, HEIGHT)):
+    return f"% format {encoding};height={size[1]};width={size[0]}\n% end\n".encode()
 
 
-def write_evt3(path, events):
-    path.write_bytes(raw_header("EVT3") + evt3_words(events).tobytes())
+def write_evt3(path, events, size=(WIDTH, HEIGHT)):
+    path.write_bytes(raw_header("EVT3", size) + evt3_words(events).tobytes())
+
+
+def write_two_cameras(recording, folder=Path()):
+    """A recording as phone.mp4 and events.raw."""
+    frames, events = recording.frames, recording.events
+    write_frames(frames, folder / "phone.mp4", fps=1e6 / frames.interval_us, overwrite=True)
+    write_evt3(folder / "events.raw", Events.concatenate(events), events.size)
 
 
 def write_evt2(path, events):

@@ -15,8 +15,6 @@ from typer.main import get_command
 
 import evslomo
 from evslomo.cli import app
-from evslomo.core import Events
-from evslomo.io.output import write_frames
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
@@ -40,11 +38,7 @@ def originals(tmp_path_factory):
     recording = evslomo.simulate(size=make.SHAPE[::-1], frames=33, skip=3, seed=1)
     evslomo.convert(recording, folder / "davis.h5")
     (folder / "davis.h5").rename(folder / "davis.aedat4")
-    write_frames(recording.frames, folder / "phone.mp4", fps=60)
-    events = Events.concatenate(recording.events)
-    header = "% format EVT3;height={};width={}\n% end\n".format(*make.SHAPE).encode()
-    words = event_files.evt3_words(events)
-    (folder / "events.raw").write_bytes(header + words.tobytes())
+    event_files.write_two_cameras(recording, folder)
     return folder
 
 
