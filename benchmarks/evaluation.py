@@ -10,47 +10,20 @@ import resource
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from inputs import SWAY_PERIOD, swaying
 
 import evslomo
 from evslomo.api.evaluate import DEFAULT_MODELS
-from evslomo.core import Events, EventStream, Frame, FrameStream, Recording, Size, Span
+from evslomo.core import Frame, Size
 from evslomo.io.output import write_frames
 from evslomo.io.scene import write_scene
 from evslomo.scoring.withhold import withhold
-from evslomo.signal.images import resize
-from evslomo.simulation.sensor import Sensor
-from evslomo.simulation.textures import procedural
-
-STEP_US, PERIOD = 10_000, 16
-
-
-def swaying(size: Size, count: int) -> Recording:
-    """A texture that sways from side to side. One period is kept, so any length costs the same."""
-    rng = np.random.default_rng(0)
-    texture = resize(procedural(rng), size)
-    noise = rng.normal(0, 2, (PERIOD, *texture.shape))
-    shifts = np.rint(size.width / 100 * np.cos(2 * np.pi * np.arange(PERIOD + 1) / PERIOD))
-    clean = [np.roll(texture, int(shift), axis=1) for shift in shifts]
-    images = np.clip(clean[:-1] + noise, 0, 255).astype(np.uint8)
-    steps = list(Sensor().watch(Frame(n * STEP_US, image) for n, image in enumerate(clean)))
-
-    def read_events(span: Span) -> Iterator[Events]:
-        for n in range(
-            max(span.start_us // STEP_US - 1, 0), min(span.end_us // STEP_US + 1, count)
-        ):
-            step = steps[n % PERIOD]
-            yield Events(step.x, step.y, step.t + (n - n % PERIOD) * STEP_US, step.p).during(span)
-
-    frames = FrameStream.from_arrays(
-        [images[n % PERIOD] for n in range(count)], STEP_US * np.arange(count)
-    )
-    return Recording("swaying", frames, EventStream(size, read_events))
 
 
 def cost(job: Callable[[], object]) -> np.ndarray:
@@ -86,7 +59,7 @@ def main() -> None:
         work = Path(name)
         scene, page = options.scene or work / "scene", work / "report.html"
         if not options.scene:
-            write_scene(swaying(Size(970, 625), PERIOD + 1), scene)
+            write_scene(swaying(Size(970, 625), SWAY_PERIOD + 1), scene)
         evaluate = partial(evslomo.evaluate, scene, models=options.models, overwrite=True)
         evaluate(skips=options.skips[-1:])  # Compiles the loops.
         save = partial(write_frames, path=work / "frames", fps=25, overwrite=True)

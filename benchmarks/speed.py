@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from measure import EVSLOMO, KEY_FPS, STEP, Clip, timed
+from inputs import KEY_FPS, STEP, Clip
+from measure import EVSLOMO, timed
 
 import evslomo
 from evslomo.core import Size

@@ -5,7 +5,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from measure import DATA, EVSLOMO, Clip, timed
+from inputs import DATA, Clip
+from measure import EVSLOMO, timed
 
 import evslomo
 from evslomo.core import Size

@@ -8,12 +8,12 @@ import argparse
 import hashlib
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
-from evaluation import swaying
+from inputs import swaying
+from measure import EVSLOMO
 
 from evslomo.core import Size
 from evslomo.io.scene import write_scene
@@ -27,7 +27,7 @@ def seconds(scene: Path, out: Path, cores: int, options: list[str]) -> float:
     words = ["interpolate", scene, "-o", out, "--device=cpu", "--overwrite", *options]
     started = time.perf_counter()
     subprocess.run(
-        [sys.executable, "-m", "evslomo", *words],
+        [*EVSLOMO, *words],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         preexec_fn=lambda: os.sched_setaffinity(0, allowed),
         stdout=subprocess.DEVNULL,
