@@ -58,9 +58,9 @@ def test_a_lone_point_or_none_can_be_plotted():
             True,
             "very close to the real ones: 39.0 dB on average, 38.0 dB at worst. The events add 8.0",
         ),
-        (33, False, "That is 2.0 dB better than frames alone (fade, 31.0 dB); where things move"),
+        (33, False, "It scores 2.0 dB better than frames alone (fade, 31.0 dB); where things move"),
         (31.1, True, "about the same as frames alone"),
-        (20, True, "That is 11.0 dB worse than frames alone"),
+        (20, True, "It scores 11.0 dB worse than frames alone"),
     ],
 )
 def test_the_verdict_compares_with_the_better_baseline(psnr, uses_events, words):
@@ -73,6 +73,14 @@ def test_the_verdict_compares_with_the_better_baseline(psnr, uses_events, words)
     results = [subject, result(Method("flow"), 30), result(Method("fade"), 31)]
     [line] = verdict(Evaluation(Protocol("any"), results))
     assert words in line
+
+
+def test_the_verdict_compares_two_models():
+    models = ["guided", "edi", "fade"]
+    evaluation = evslomo.evaluate(swinging_ball(), skips=[3], models=models)
+    ours, other, _ = (result.scores.psnr for result in evaluation.results)
+    [line] = verdict(evaluation)
+    assert f"It scores {ours - other:.1f} dB better than edi ({other:.1f} dB)" in line
 
 
 def test_the_report_lists_what_was_not_scored(tmp_path):

@@ -11,7 +11,7 @@ _ALIKE_DB = 0.2
 
 
 def verdict(evaluation: Evaluation) -> list[str]:
-    """For each skip: how good the first method is, and how it compares with frames alone."""
+    """For each skip: how good the first method is, and how it compares with the others."""
     lines = []
     for skip, group in groupby(evaluation.overall(), lambda row: row.skip):
         subject, *others = group
@@ -28,6 +28,9 @@ def verdict(evaluation: Evaluation) -> list[str]:
         if baselines and subject.method.name not in _FRAMES_ALONE:
             best = max(baselines, key=lambda row: row.scores.psnr)
             line += " " + _gain(subject, best, subject.method.uses_events and fallbacks < gaps)
+        if rivals := [row for row in others if row.method.name not in _FRAMES_ALONE]:
+            best = max(rivals, key=lambda row: row.scores.psnr)
+            line += " " + _gain(subject, best, from_events=False)
         if subject.method.uses_events and fallbacks:
             line += f" In {fallbacks} of {gaps} gaps the events were missing or could not be used."
         lines.append(line)
@@ -36,15 +39,16 @@ def verdict(evaluation: Evaluation) -> list[str]:
 
 def _gain(subject: Row, baseline: Row, from_events: bool) -> str:
     gain_db = subject.scores.psnr - baseline.scores.psnr
-    rival = f"frames alone ({baseline.method.name}, {baseline.scores.psnr:.1f} dB)"
+    name, score = baseline.method.name, f"{baseline.scores.psnr:.1f} dB"
+    rival = f"frames alone ({name}, {score})" if name in _FRAMES_ALONE else f"{name} ({score})"
     if abs(gain_db) < _ALIKE_DB:
-        words = f"That is about the same as {rival}"
+        words = f"It scores about the same as {rival}"
     elif gain_db < 0:
-        words = f"That is {-gain_db:.1f} dB worse than {rival}"
+        words = f"It scores {-gain_db:.1f} dB worse than {rival}"
     elif from_events:
         words = f"The events add {gain_db:.1f} dB over {rival}"
     else:
-        words = f"That is {gain_db:.1f} dB better than {rival}"
+        words = f"It scores {gain_db:.1f} dB better than {rival}"
     moving_db = subject.scores.moving_psnr - baseline.scores.moving_psnr
     if not math.isnan(moving_db):
         words += f"; where things move, the difference is {moving_db:+.1f} dB"
