@@ -76,7 +76,8 @@ def _outputs(sources: Sequence[str | Path], pattern: str) -> Iterator[tuple[str 
         if container_of(pattern):
             raise InputError(
                 f"{pattern} is one video, but there are {len(distinct)} sources.",
-                f"Put {_NAME} where each source's name is to go: -o 'slow/{_NAME}.mp4'.",
+                f"Put {_NAME} where each source's name is to go: -o 'slow/{_NAME}.mp4'. "
+                "Or, if one file holds the events of the other, pass it with --events.",
             )
         pattern = str(Path(pattern, _NAME))
     for source, name in zip(distinct.values(), _names(list(distinct)), strict=True):
