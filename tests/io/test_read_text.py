@@ -147,6 +147,8 @@ def test_unix_times_in_a_list_are_exact(saved):
         ("0 10\n100 110\n", "2 columns"),
         ("frame,time\n0,n/a\n1,100\n2,200\n", "Line 2 .*n/a"),
         ("frame,time\n0,\n1,\n2,\n", "frame numbers"),
+        ("frame,time_s\n0,\n1,\n2,\n", "frame numbers"),
+        ("frame;time (ms)\n1;\n2;\n3;\n", "frame numbers"),
         ("time\n", "no times"),
         ("1e99\n", "too large"),
     ],

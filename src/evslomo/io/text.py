@@ -74,7 +74,9 @@ def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list
     numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in _places(row)}
     column, header_unit = _time_column(path, numeric, lines[:first], len(row))
     values = numeric[column]
-    if first and not (unit or header_unit) and np.array_equal(values, range(max(len(values), 3))):
+    counts = len(values) > 2 and values[0] in (0, 1) and all(np.diff(values) == 1)
+    lacks_a_cell = lines[first].rstrip(" ")[-1] in ",;\t"  # The unit may be that cell's.
+    if first and counts and (lacks_a_cell or not (unit or header_unit)):
         raise InputError(f"{path} holds frame numbers but no times.", "Add a column of times.")
     unit = unit or header_unit or list_unit(path, values.astype(np.float64).clip(-1e30, 1e30))
     scale = Decimal(str(MICROSECONDS[unit]))
