@@ -7,7 +7,7 @@ import numpy as np
 
 from evslomo.core import FrameStream, InputError, Size
 from evslomo.io.images import list_images, read_image
-from evslomo.io.text import check_times, read_times
+from evslomo.io.times import check_times, read_times
 from evslomo.pipeline.timeline import KEY_US
 from evslomo.signal.images import resize, to_8bit
 

@@ -18,7 +18,7 @@ from evslomo.io.formats import npz
 from evslomo.io.formats.image_folder import images_of
 from evslomo.io.hints import Hints
 from evslomo.io.images import read_images
-from evslomo.io.text import check_times, read_times
+from evslomo.io.times import check_times, read_times
 from evslomo.io.units import event_unit, to_microseconds
 
 
