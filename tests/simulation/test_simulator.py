@@ -5,7 +5,7 @@ import pytest
 
 import evslomo
 from evslomo.core import Events, Frame, Size
-from evslomo.io.images import write_images
+from evslomo.io.images import write_image, write_images
 from evslomo.signal.flow import follow
 from evslomo.simulation.scenes import random_scene
 from evslomo.simulation.sensor import Sensor
@@ -75,3 +75,9 @@ def test_footage_keeps_its_frames_and_its_events_add_up_to_their_change(tmp_path
     events, total = Events.concatenate(recording.events), np.zeros(make.SHAPE)
     np.add.at(total, (events.y, events.x), 0.05 * events.p)
     assert total == pytest.approx(np.log(last / first), abs=0.076)
+
+
+def test_a_note_among_photographs_leaves_them_photographs(tmp_path):
+    write_image(np.full((64, 64, 3), 90, np.uint8), tmp_path / "wall.png")
+    (tmp_path / "LICENSE.txt").write_text("CC0")
+    assert len(evslomo.simulate(tmp_path, size=(32, 32), frames=3).frames) == 3

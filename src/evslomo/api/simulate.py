@@ -8,7 +8,7 @@ from evslomo.api.open import open
 from evslomo.core import FrameStream, InputError, Recording, Size
 from evslomo.core.limits import check_frame_size, check_output_frames
 from evslomo.io.images import IMAGE_SUFFIXES
-from evslomo.io.search import search
+from evslomo.io.search import is_recording, search
 from evslomo.signal.images import resized
 from evslomo.simulation.photos import Photos
 from evslomo.simulation.recordings import filmed, sensed
@@ -54,9 +54,7 @@ def simulate(
 
 
 def _are_photos(path: Path) -> bool:
-    if path.is_dir():
-        return not any(path.glob("*.txt")) and not any(path.glob("images*/*.txt"))
-    return path.suffix.lower() in IMAGE_SUFFIXES
+    return not is_recording(path) if path.is_dir() else path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def _photos(source: Path) -> list[Path]:
