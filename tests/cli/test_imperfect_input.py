@@ -6,13 +6,13 @@ from fractions import Fraction
 import av
 import cv2
 import imperfect as make
+import long_jobs
 import numpy as np
 import pytest
 import video_clips as clips
 
 import evslomo
 from evslomo.core import Events
-from evslomo.io.images import list_images, read_image
 from evslomo.io.scene import write_scene
 
 
@@ -30,7 +30,7 @@ def slow(cli, tmp_path):
 
 
 def images_in(folder):
-    return np.array([read_image(path) for path in list_images(folder)]).astype(int)
+    return long_jobs.images(folder).astype(int)
 
 
 def truth(scene):

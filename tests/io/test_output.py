@@ -20,10 +20,6 @@ def still(image, count=3):
     return [Frame(1000 * n, image) for n in range(count)]
 
 
-def from_video(path):
-    return read_video(path)
-
-
 def noise(shape, dtype):
     return np.random.default_rng(0).integers(0, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
@@ -58,7 +54,7 @@ class TestLosslessOutputIsExact:
 )
 def test_code_values_depth_and_tags_survive(tmp_path, name, matrix, full_range, bits):
     codes = clips.save_bars(tmp_path / "bars.mkv", matrix, full_range, bits)
-    source = from_video(tmp_path / "bars.mkv")
+    source = read_video(tmp_path / "bars.mkv")
     write_frames(source.frames, tmp_path / name, fps=25, source=source)
     frame = clips.decoded(tmp_path / name)[-1]
     assert frame.format.components[0].bits == bits
@@ -106,7 +102,7 @@ def test_every_size_is_kept(tmp_path, width, height, name, codec, pixels):
 
 def test_the_shape_of_pixels_carries_over(tmp_path):
     wide = Fraction(4, 3)
-    source = from_video(clips.save(tmp_path / "v.mp4", clips.numbered(3), sample_aspect_ratio=wide))
+    source = read_video(clips.save(tmp_path / "v.mp4", clips.numbered(3), sample_aspect_ratio=wide))
     write_frames(source.frames, tmp_path / "out.mp4", fps=25, source=source)
     with av.open(tmp_path / "out.mp4") as container:
         assert container.streams.video[0].sample_aspect_ratio == wide
@@ -142,7 +138,7 @@ def test_rates_are_exact(fps, rate):
 @pytest.mark.parametrize("name", ["out.mp4", "out.mkv", "out.webm", "out.avi"])
 def test_sound_stays_in_step(tmp_path, name):
     clicks_s = clips.save_clicks(tmp_path / "v.mp4")
-    source = from_video(tmp_path / "v.mp4")
+    source = read_video(tmp_path / "v.mp4")
     times_us = np.linspace(0, source.frames.times_us[-1], 23).astype(int)
     frames = still(np.zeros((16, 16), np.uint8), 23)
     write_frames(frames, tmp_path / name, fps=48 / 1.001, source=source, times_us=times_us)

@@ -1,4 +1,4 @@
-"""Folders, datasets and pairs of files, through `evslomo.open` and `evslomo convert`."""
+"""Folders, datasets and pairs of files."""
 
 import warnings
 import zipfile
@@ -10,15 +10,12 @@ import numpy as np
 import pytest
 from event_files import rows, some_events
 from numpy.lib import format as npy
+from small_recording import EVENTS, IMAGES, SIZE, TIMES, assert_whole
 
 import evslomo
-from evslomo.core import Events, InputError, InputWarning, Recording, Size, Triggers, limits
+from evslomo.core import Events, InputError, InputWarning, Size, limits
 from evslomo.io.formats import npz
 
-SIZE = Size(64, 48)
-TIMES = np.array([1_000_000, 1_040_000, 1_080_000, 1_120_000])
-EVENTS = some_events(2000, 1_000_000, 120_000, SIZE)
-IMAGES = [np.full((*SIZE.shape, 3), (n, 100, 200), np.uint8) for n in range(4)]
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
 
 
@@ -34,13 +31,6 @@ def save_images(folder, times=TIMES, images=IMAGES):
 def open_pair(folder, times=TIMES, **changes):
     np.savez(folder / "pair.npz", **vars(EVENTS) | changes)
     return evslomo.open(save_images(folder / "frames", times), events=folder / "pair.npz")
-
-
-def assert_whole(recording):
-    assert rows(recording) == rows(EVENTS)
-    assert recording.events.size == SIZE
-    assert recording.frames.times_us.tolist() == TIMES.tolist()
-    assert np.array_equal([frame.image for frame in recording.frames], IMAGES)
 
 
 @pytest.mark.parametrize("fault", ["empty", "picture", "times", "sizes", "no list", "missing"])
@@ -314,54 +304,6 @@ def test_prophesee_hdf5_and_its_missing_filter(tmp_path):
         evslomo.open(tmp_path / "ecf.hdf5")
 
 
-@pytest.mark.parametrize("name", ["scene", "recording.h5"])
-@pytest.mark.parametrize(
-    "events",
-    [EVENTS, EVENTS[:0], replace(EVENTS, x=EVENTS.x + np.float32(0.25), y=np.float32(EVENTS.y))],
-)
-def test_convert_keeps_every_stream(tmp_path, name, events):
-    images = [image * np.uint16(257) for image in IMAGES]
-    source = Recording.from_arrays(
-        images, TIMES, events, event_size=(70, 50), exposures_us=[1, 2, 3, 4]
-    )
-    mask = np.tri(50, 70, dtype=bool)
-    triggers = Triggers(TIMES, TIMES % 3 == 0, np.uint8([0, 0, 1, 2]))
-    source = replace(source, triggers=triggers, events=replace(source.events, mask=mask))
-    evslomo.convert(source, tmp_path / name)
-    copy = evslomo.open(tmp_path / name)
-    assert rows(copy) == rows(events)
-    np.testing.assert_equal(
-        [vars(frame) for frame in copy.frames], [vars(frame) for frame in source.frames]
-    )
-    np.testing.assert_equal(vars(copy.triggers), vars(triggers))
-    assert np.array_equal(copy.events.mask, mask)
-
-
-def test_converted_files_read_with_plain_libraries(tmp_path, cli):
-    np.savez(tmp_path / "alone.npz", **vars(EVENTS))
-    for name in ("scene", "a.h5"):
-        assert cli("convert", tmp_path / "alone.npz", "-o", tmp_path / name).returncode == 0
-    with (
-        np.load(tmp_path / "scene/events.npz") as scene,
-        h5py.File(tmp_path / "a.h5", "r+") as file,
-    ):
-        for name, column in vars(EVENTS).items():
-            assert np.array_equal(scene[name], column) and scene[name].dtype == column.dtype
-            assert np.array_equal(file["events"][name], column)
-        assert file["events/index"][()].tolist() == [[0, EVENTS.t[0], EVENTS.t[-1]]]
-        file.attrs["evslomo_version"] = 2
-    with pytest.raises(InputError, match="layout version 2"):
-        evslomo.open(tmp_path / "a.h5")
-
-
-def test_convert_cuts_events_with_start_and_end(tmp_path, cli):
-    evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / "scene")
-    cli("convert", tmp_path / "scene", "--start", 0.04, "--end", 0.08, "-o", tmp_path / "part")
-    assert rows(evslomo.open(tmp_path / "part")) == rows(EVENTS.during((1_040_000, 1_080_001)))
-    alone = evslomo.open(tmp_path / "scene/events.npz", start=0.1)
-    assert rows(alone) == rows(EVENTS[EVENTS.t >= EVENTS.t[0] + 100_000])
-
-
 def test_a_changed_byte_in_an_archive_is_noticed(tmp_path):
     np.savez(tmp_path / "events.npz", **vars(some_events(9000)))
     data = bytearray((tmp_path / "events.npz").read_bytes())
@@ -369,10 +311,3 @@ def test_a_changed_byte_in_an_archive_is_noticed(tmp_path):
     (tmp_path / "events.npz").write_bytes(data)
     with pytest.raises(InputError, match=r"x\.npy fails its checksum"):
         evslomo.open(tmp_path / "events.npz")
-
-
-def test_convert_never_replaces_its_input(tmp_path, cli):
-    evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / "scene")
-    run = cli("convert", tmp_path / "scene", "--end", 0.05, "-o", tmp_path / "scene", "--overwrite")
-    assert run.returncode == 1 and "the input" in run.stderr
-    assert_whole(evslomo.open(tmp_path / "scene"))

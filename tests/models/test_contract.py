@@ -18,7 +18,6 @@ SIZE = Size(24, 24)
 
 @pytest.fixture(params=TRAINABLE)
 def model(request):
-    torch.manual_seed(0)
     return build_model(request.param)
 
 

@@ -14,11 +14,6 @@ from evslomo.models.ea_vfi import EaVfi, IntervalConv, pool_bins, pool_space
 from evslomo.models.synblock import deformable
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def test_intervals_are_cut_at_the_keys_and_the_target_and_the_last_two_reversed():
     # Key frames are at -8000, 0, 8000 and 16000 us, and the target at 2000. Each ON event lies
     # on the centre of the first of its interval's four bins.

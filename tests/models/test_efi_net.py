@@ -15,11 +15,6 @@ from evslomo.models.cielab import to_lab, to_rgb
 from evslomo.models.efi_net import EfiNet, event_tensor
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 @pytest.fixture
 def vgg(tmp_path):
     """A narrow network in VGG's layout up to relu3_3, and the file that holds it."""

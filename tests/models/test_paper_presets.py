@@ -29,7 +29,6 @@ def test_ea_vfi_has_the_published_number_of_parameters():
 
 @pytest.mark.parametrize("name", PAPERS)
 def test_a_step_of_the_paper_preset_lowers_its_loss(name):
-    torch.manual_seed(0)
     model = paper_model(name, **{"perceptual_weight": 0} if name == "efi-net" else {})
     clip = model.study(wave_clip(Size(16, 16)))
     batch = default_collate([model.sample(clip, 16, np.random.default_rng(0))])

@@ -11,7 +11,6 @@ from evslomo.models.time_lens import TimeLens
 
 @torch.no_grad()
 def test_each_module_can_be_the_output():
-    torch.manual_seed(0)
     model = stirred(TimeLens())
     state = model.prepare(wave_clip(Size(16, 12)).gap)
     stages = model.stages(**default_collate([model.inputs(state.gap)(0.5)]))

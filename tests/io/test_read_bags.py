@@ -1,0 +1,128 @@
+"""ROS 1 and ROS 2 bags."""
+
+import struct
+import sys
+
+import pytest
+from event_files import (
+    HEIGHT,
+    WIDTH,
+    event_array,
+    evt3_words,
+    ros1_message,
+    rows,
+    some_events,
+    write_bag,
+)
+
+import evslomo
+from evslomo.core import Events, InputError, InputWarning, Span
+
+EVENTS = some_events()
+pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "recording.bag"
+
+
+def text(value):
+    return struct.pack("<I", len(value)) + value
+
+
+def image_message(topic, time_us, encoding, row):
+    """Two rows of two pixels, each row padded by two bytes."""
+    body = text(encoding) + struct.pack("<BI", 0, len(row) + 2) + text((row + bytes(2)) * 2)
+    return topic, "sensor_msgs/msg/Image", ros1_message(time_us, (2, 2), body)
+
+
+def packet_message(number, time_us, encoding, data, base_ns=0):
+    body = struct.pack("<QQ", number, base_ns) + text(encoding) + b"\0" + text(data)
+    kind = "event_camera_msgs/msg/EventPacket"
+    return "/events", kind, ros1_message(time_us, (WIDTH, HEIGHT), body)
+
+
+def test_a_stereo_bag(path):
+    messages = []
+    for side, events, level in (("left", EVENTS, 1), ("right", EVENTS[:9], 2)):
+        messages += [(f"/{side}/events", "dvs_msgs/msg/EventArray", event_array(events))]
+        row = bytes([level, 5, 9] * 2)
+        messages += [image_message(f"/{side}/image", t, b"bgr8", row) for t in (2000, 42_000)]
+    write_bag(path, messages)
+    with pytest.warns(InputWarning, match="--camera can choose /right"):
+        assert rows(evslomo.open(path)) == rows(EVENTS)
+    right = evslomo.open(path, camera="right")
+    assert rows(right) == rows(EVENTS[:9])
+    assert [(f.time_us, f.image[1, 1].tolist()) for f in right.frames] == [
+        (2000, [9, 5, 2]),
+        (42_000, [9, 5, 2]),
+    ]
+    with pytest.raises(InputError, match="/left/events, /right/events"):
+        evslomo.open(path, camera="middle")
+
+
+def test_packets_share_decoder_state_and_frames_join_the_sensor_clock(path):
+    ros_us, data = 1_700_000_000_000_000, evt3_words(EVENTS).tobytes()
+    parts = [data[n : n + 202] for n in range(0, len(data), 202)]
+    delays = [int(EVENTS.t[0])] + [200_000] * (len(parts) - 1)
+    messages = [packet_message(n, ros_us + delays[n], b"evt3", p) for n, p in enumerate(parts)]
+    messages += [image_message("/image", ros_us + 5000, b"mono16", b"\x01\x02\x03\x04")]
+    write_bag(path, messages)
+    recording = evslomo.open(path)
+    assert rows(recording) == rows(EVENTS)
+    (frame,) = recording.frames
+    assert (frame.time_us, frame.image[0].tolist()) == (5000, [0x0201, 0x0403])
+    write_bag(path, messages[:3] + messages[5:])
+    with pytest.warns(InputWarning, match="2 packets were lost"):
+        evslomo.open(path)
+
+
+def test_mono_packets_and_unknown_encodings(path):
+    event = struct.pack("<IHH", 7000, 3, 0x8004)
+    write_bag(path, [packet_message(0, 0, b"mono", event, base_ns=1_700_000_000_000_001_000)])
+    assert rows(evslomo.open(path)) == [(3, 4, 1_700_000_000_000_008, 1)]
+    write_bag(path, [packet_message(0, 0, b"libcaer_cmp", event)])
+    with pytest.raises(InputError, match="libcaer_cmp"):
+        evslomo.open(path)
+
+
+@pytest.mark.parametrize("storage", ["SQLITE3", "MCAP"])
+def test_ros2_bag_serialised_by_rosbags(tmp_path, storage, monkeypatch):
+    from rosbags import rosbag2, typesys
+
+    monkeypatch.setattr("evslomo.io.formats.ros.PIECE_BYTES", 1000)
+    store, array = typesys.get_typestore(typesys.Stores.LATEST), "dvs_msgs/msg/EventArray"
+    event = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
+    store.register(typesys.get_types_from_msg(event, "dvs_msgs/msg/Event"))
+    fields = "std_msgs/Header header\nuint32 height\nuint32 width\nEvent[] events"
+    store.register(typesys.get_types_from_msg(fields, array))
+    messages = [(array, event_array(EVENTS[n : n + 50])) for n in range(0, 500, 50)]
+    messages += [image_message("", 9000 * n, b"mono8", bytes([n, 7]))[1:] for n in range(3)]
+    plugin = rosbag2.StoragePlugin[storage]
+    with rosbag2.Writer(tmp_path / "bag", version=9, storage_plugin=plugin) as writer:
+        topics = {k: writer.add_connection(f"/{k}", k, typestore=store) for k in dict(messages)}
+        for n, (kind, data) in enumerate(messages):  # Several arrive at one time.
+            writer.write(topics[kind], 1 + n // 3, store.ros1_to_cdr(data, kind))
+
+    recording = evslomo.open(tmp_path / "bag")
+    assert rows(recording) == rows(EVENTS)
+    late = Span(85_000, 200_000)
+    assert rows(Events.concatenate(recording.events.read(late))) == rows(EVENTS.during(late))
+    assert [frame.image[1].tolist() for frame in recording.frames.select([0, 2])] == [
+        [0, 7],
+        [2, 7],
+    ]
+    if storage == "MCAP":
+        monkeypatch.setitem(sys.modules, "rosbags.rosbag2", None)
+        with pytest.raises(InputError, match="pip install rosbags"):
+            evslomo.open(tmp_path / "bag")
+
+
+def test_a_cut_ros2_bag_gives_its_good_part(data, tmp_path):
+    (whole,) = (data / "formats/ros2_evt3_triggers").glob("*.db3")
+    (tmp_path / "cut.db3").write_bytes(whole.read_bytes()[: whole.stat().st_size * 2 // 3])
+    with pytest.warns(InputWarning, match="good part"):
+        found = rows(evslomo.open(tmp_path))
+    assert len(found) > 40_000 and found == rows(evslomo.open(whole))[: len(found)]
+    assert [entry.name for entry in tmp_path.iterdir()] == ["cut.db3"]
