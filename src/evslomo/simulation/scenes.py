@@ -17,6 +17,7 @@ from evslomo.simulation.sensor import log_uniform
 from evslomo.simulation.textures import clouds, outline, surface
 
 TEXELS = 2  # per pixel, so that sharpness hardly depends on where samples fall
+_JOLTS = 64  # of a vibration, before it repeats
 
 Path = Callable[[float], np.ndarray]
 """Time to pose: the centre's x and y in pixels, turn in radians, log zoom, and amount of bend."""
@@ -127,7 +128,7 @@ def _paint(
 def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.Generator) -> Path:
     """A path through `start` at time 0.5 whose five pose values change at about `speeds` a gap.
 
-    It is steady, gently curved or shaken as by a hand, and now and then bounces.
+    It is steady, gently curved or shaken as by a hand, and now and then bounces or vibrates.
     """
     roughness = rng.choice(
         [0, log_uniform(rng, 0.03, 0.3), log_uniform(rng, 0.2, 1.2)], p=[0.2, 0.4, 0.4]
@@ -138,9 +139,13 @@ def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.
     waves = roughness * scale[:, None] * rng.normal(0, 1, (5, 4)) / rates**1.4
     phases = rng.uniform(0, 2 * np.pi, (5, 4))
     kick, kick_time = scale * rng.normal(0, 0.6, 5) * (rng.random() < 0.08), rng.random()
+    tremor = log_uniform(rng, 0.01, 0.12) / np.sqrt(1 + scale[0] / 2) * (rng.random() < 0.3)
+    jolts, jolt_rate = tremor * scale * rng.normal(0, 1, (_JOLTS, 5)), rng.uniform(5, 16)
 
     def travelled(time: float) -> np.ndarray:
-        shake = (waves * np.sin(rates * time + phases)).sum(axis=1)
+        n, share = divmod(time * jolt_rate, 1)
+        shake = (1 - share) * jolts[int(n) % _JOLTS] + share * jolts[int(n + 1) % _JOLTS]
+        shake += (waves * np.sin(rates * time + phases)).sum(axis=1)
         return velocity * time + shake + kick * abs(time - kick_time)
 
     origin = np.append(start, [0] * (5 - len(start))) - travelled(0.5)
