@@ -35,5 +35,7 @@ class Evidence:
         tick_us = max(1, round(interval / ticks))
         return Totals.around(self.stream, gaps, reach_us, tick_us, cell_px, ahead)
 
-    def match(self, pose: Pose, cell_px: int, reach: float = 0.5, ahead: bool = False) -> Match:
-        return Match(self.changes, self.totals([pose.clock], cell_px, 8, reach, ahead), pose)
+    def match(
+        self, pose: Pose, cell_px: int, reach: float = 0.5, ahead: bool = False, ticks: int = 8
+    ) -> Match:
+        return Match(self.changes, self.totals([pose.clock], cell_px, ticks, reach, ahead), pose)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evslomo.core import EventStream, FrameStream, InputError, Recording
+from evslomo.core import EventStream, FrameStream, InputError, Recording, Span
 from evslomo.rig.changes import Changes, frame_activity, liveliest, moving
 from evslomo.rig.clock import Clock
 from evslomo.rig.evidence import Evidence
@@ -17,7 +17,7 @@ from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
 from evslomo.rig.mapping import Rig
 from evslomo.rig.match import Match
 from evslomo.rig.parallax import residuals
-from evslomo.rig.polish import polish
+from evslomo.rig.polish import cut_together, polish
 from evslomo.rig.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
 from evslomo.rig.search import mountings
 from evslomo.rig.triggers import Pulses, likeliest, pairings
@@ -197,6 +197,9 @@ class Finder:
         elif best.sharpness < _CONFIDENCE:
             pose, timing = pose.without(OFFSET), ()
         pose, match = polish(evidence, pose, spatial + timing, best.expected)
+        if self.rate and not pulses:
+            frames = Span(*self.frames.times_us[[0, -1]].tolist())
+            pose = cut_together(evidence, pose, frames, self.rate.span)
         quality = Quality(match.agreement(pose), confidence, *residuals(match, pose))
         paired, clock = self._nearest(pulses, pose) if pulses else (None, pose.clock)
         return Alignment(pose.geometry, clock, paired, quality)

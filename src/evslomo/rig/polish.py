@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 
+from evslomo.core import Span
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.locate import MEDIUM_CELLS
 from evslomo.rig.match import Match
 from evslomo.rig.parallax import corrected
-from evslomo.rig.pose import PERSPECTIVE, READOUT, SPATIAL, Pose
+from evslomo.rig.pose import OFFSET, PERSPECTIVE, READOUT, SPATIAL, Pose
 
 _FINE_CELLS = 500_000  # Over all gaps.
 # The factors by which terms must cut the unexplained share: any, and those that overrule the
 # expected geometry.
 _WORTH, _OVERRULE = 1.03, 1.12
+_CLOSE = 0.125  # Of a frame interval.
 
 
 def polish(
@@ -44,3 +46,18 @@ def polish(
         pose = match.improve(local, sorted(free))[0]
     unbiased = evidence.match(pose, fine_px, reach=0.125, ahead=True)
     return unbiased.improve(pose, sorted(free - set(PERSPECTIVE)))[0], match
+
+
+def cut_together(evidence: Evidence, pose: Pose, frames: Span, events: Span) -> Pose:
+    """The pose with both streams starting or ending at once, if that is close and fits as well.
+
+    Where motion pauses at the key frames, content leaves the offset open by the pause's length.
+    Streams seldom start or end so close together unless they were triggered or cut that way.
+    """
+    shift_us = min((events - pose.clock.to_events(frames)).tolist(), key=abs)
+    if abs(shift_us) > _CLOSE * evidence.changes.interval_us:
+        return pose
+    together = pose.plus(OFFSET, shift_us)
+    match = evidence.match(pose, evidence.cell_px(MEDIUM_CELLS), _CLOSE, ahead=True, ticks=48)
+    before, after = (1 - match.agreement(each) ** 2 for each in (pose, together))
+    return together if after < _OVERRULE * before else pose
