@@ -12,6 +12,8 @@ from evslomo.rig.match import Match
 from evslomo.rig.pose import Pose
 from evslomo.rig.totals import Totals
 
+_FINE_CELLS = 500_000  # Over all gaps.
+
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
@@ -24,6 +26,10 @@ class Evidence:
     def cell_px(self, cells: float) -> int:
         """The side of a cell that divides the event camera's view into about this many."""
         return max(1, round(np.sqrt(self.stream.size.pixels / cells)))
+
+    @property
+    def fine_px(self) -> int:
+        return self.cell_px(_FINE_CELLS / max(len(self.changes), 4))
 
     def totals(
         self, clocks: list[Clock], cell_px: int, ticks: int, reach: float, ahead: bool = False

@@ -20,6 +20,7 @@ from evslomo.rig.parallax import residuals
 from evslomo.rig.polish import cut_together, polish
 from evslomo.rig.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
 from evslomo.rig.search import mountings
+from evslomo.rig.slide import settled
 from evslomo.rig.triggers import Pulses, likeliest, pairings
 
 _GAPS, _CLOCKS = 16, 32
@@ -141,6 +142,8 @@ class Finder:
         offsets = likely_offsets(self.rate, within, self.activity[self.stretch], _CLOCKS)
         clocks = [Clock.linear(times, offset) for offset in offsets]
         best, spatial = self._locate(self.evidence, geometry, clocks)
+        if best.agreement >= _AGREEMENT and best.sharpness < _CONFIDENCE <= best.uniqueness:
+            best = settled(self.evidence, best, spatial)
         if best.agreement < _AGREEMENT:
             reason = "no mounting and no clock offset make the events match the frames"
             remedy = "Check that both files are of the same take and that the views overlap."

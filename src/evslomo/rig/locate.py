@@ -20,13 +20,13 @@ _TRIED, _KEPT = 10, 4
 
 @dataclass(frozen=True, eq=False)
 class Located:
-    """A pose and its `agreement`; the best agreement of a wholly different `rival` pose; and the
-    best with the clock a frame interval off, when the geometry may `slide` to make up for it."""
+    """A pose and its `agreement`; the best agreement of a wholly different `rival` pose; and its
+    `sharpness`: the lead over a clock that is off while the geometry slides to make up for it."""
 
     pose: Pose
     agreement: float
     rival: float
-    slide: float
+    sharpness: float
     expected: bool  # The pose has the expected geometry, as it was given.
 
     def lead(self, other: float) -> float:
@@ -36,11 +36,6 @@ class Located:
     @property
     def uniqueness(self) -> float:
         return self.lead(self.rival)
-
-    @property
-    def sharpness(self) -> float:
-        """On the scale of a lead. In a steady pan, a slide loses up to 0.01 by chance."""
-        return float(np.clip(12 * (self.agreement - self.slide), 0, 1))
 
     @property
     def confidence(self) -> float:
@@ -124,13 +119,10 @@ def _decide(
     )
     # Among so many poses, some will match a few blobs by chance.
     chance = np.sqrt(-np.expm1(-(2 + 0.6 * len(spatial)) / match.samples(best)))
-    return Located(
-        best,
-        _agreement(match, best),
-        max(float(chance), _echo(match, best), *rivals),
-        slide,
-        not spatial,
-    )
+    agreement, rival = _agreement(match, best), max(float(chance), _echo(match, best), *rivals)
+    # In a steady pan, a slide loses up to 0.01 by chance.
+    sharpness = float(np.clip(12 * (agreement - slide), 0, 1))
+    return Located(best, agreement, rival, sharpness, not spatial)
 
 
 def _echo(match: Match, pose: Pose) -> float:

@@ -9,7 +9,6 @@ from evslomo.rig.match import Match
 from evslomo.rig.parallax import corrected
 from evslomo.rig.pose import OFFSET, PERSPECTIVE, READOUT, SPATIAL, Pose
 
-_FINE_CELLS = 500_000  # Over all gaps.
 # The factors by which terms must cut the unexplained share: any, and those that overrule the
 # expected geometry.
 _WORTH, _OVERRULE = 1.03, 1.12
@@ -24,8 +23,7 @@ def polish(
     If the pose's first geometry is the `expected` one, it is kept unless another does better.
     """
     free = set(terms)
-    fine_px = evidence.cell_px(_FINE_CELLS / max(len(evidence.changes), 4))
-    cell_px = evidence.cell_px(MEDIUM_CELLS)
+    fine_px, cell_px = evidence.fine_px, evidence.cell_px(MEDIUM_CELLS)
     for _ in range(2):
         medium = evidence.match(pose, cell_px, reach=0.75)
         pose = medium.improve(pose, sorted(free))[0]
