@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, Frame, Gap, Size, Span
-from evslomo.signal.images import luminance, resize
-from evslomo.simulation.scenes import pose_matrix, random_path, random_scene
+from evslomo.signal.images import blur, luminance, resize
+from evslomo.simulation.scenes import pose_matrix, random_path, random_scene, wandering
 from evslomo.simulation.sensor import Sensor, log_uniform
 from evslomo.simulation.textures import clouds
 
@@ -111,7 +111,8 @@ def _record(
     start, end = (-1, 2) if shape.context and shape.outer_events else (0, 1)
     lead = int(np.ceil(_LEAD * steps))
     ticks = range(start * steps - lead, end * steps + (lead + 3) // 4 + 1)
-    chunks = Sensor.random(rng).watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
+    sensor = Sensor.sensitive(rng) if rng.random() < 0.45 else Sensor.random(rng)
+    chunks = sensor.watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
     events = Events.concatenate(chunks).during(Span(start * GAP_US, end * GAP_US))
     before, after = (frame(n) if shape.context and rng.random() < 0.9 else None for n in (-1, 2))
     gap = Gap(frame(0), frame(1), _binned(events, sensed, grid, rng), grid, before, after)
@@ -123,13 +124,23 @@ def _record(
 
 
 def _lighting(size: Size, rng: np.random.Generator) -> Filter:
-    """Light that both cameras see: dim to saturating, now and then with shadows or a flash."""
+    """Light that both cameras see: dim to saturating, now and then with shadows or a flash.
+
+    Fine detail may shimmer, as leaves, water and glints do, in a way that no motion explains.
+    """
     gain = rng.choice([1, log_uniform(rng, 0.3, 2)])
     gamma = np.float32(rng.choice([1, 1, rng.uniform(0.7, 2)]))
     changing, peak, brevity = rng.random() < 0.12, rng.uniform(-0.3, 1.3), log_uniform(rng, 1, 8)
     pattern = clouds(size, int(log_uniform(rng, 1, 30)), 1, rng) * log_uniform(rng, 0.03, 0.5)
+    shimmer, rate = log_uniform(rng, 0.08, 0.5) * (rng.random() < 0.4), rng.uniform(3, 10)
+    cells = int(size.width * rng.uniform(0.2, 0.8))
+    glints = [clouds(size, cells, 1, rng) * shimmer for _ in range(12 * bool(shimmer))]
 
     def lit(image: np.ndarray, time: float) -> np.ndarray:
+        if glints:
+            glint = wandering(glints, time * rate)
+            detail = (image - blur(image, 1)) * (glint if image.ndim == 2 else glint[..., None])
+            image = np.maximum(image + detail, 0)
         image = np.float32(255 * gain) * (image / 255) ** gamma
         if not changing:
             return image

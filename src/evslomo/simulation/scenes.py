@@ -17,7 +17,6 @@ from evslomo.simulation.sensor import log_uniform
 from evslomo.simulation.textures import clouds, outline, surface
 
 TEXELS = 2  # per pixel, so that sharpness hardly depends on where samples fall
-_JOLTS = 64  # of a vibration, before it repeats
 
 Path = Callable[[float], np.ndarray]
 """Time to pose: the centre's x and y in pixels, turn in radians, log zoom, and amount of bend."""
@@ -125,6 +124,12 @@ def _paint(
                     canvas[y, x, c] += alpha * (value - canvas[y, x, c])
 
 
+def wandering(stops: Sequence[np.ndarray], position: float) -> np.ndarray:
+    """A value that moves evenly from each stop to the next, and from the last to the first."""
+    n, share = divmod(float(position), 1)
+    return (1 - share) * stops[int(n) % len(stops)] + share * stops[int(n + 1) % len(stops)]
+
+
 def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.Generator) -> Path:
     """A path through `start` at time 0.5 whose five pose values change at about `speeds` a gap.
 
@@ -140,12 +145,10 @@ def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.
     phases = rng.uniform(0, 2 * np.pi, (5, 4))
     kick, kick_time = scale * rng.normal(0, 0.6, 5) * (rng.random() < 0.08), rng.random()
     tremor = log_uniform(rng, 0.01, 0.12) / np.sqrt(1 + scale[0] / 2) * (rng.random() < 0.3)
-    jolts, jolt_rate = tremor * scale * rng.normal(0, 1, (_JOLTS, 5)), rng.uniform(5, 16)
+    jolts, jolt_rate = list(tremor * scale * rng.normal(0, 1, (64, 5))), rng.uniform(5, 16)
 
     def travelled(time: float) -> np.ndarray:
-        n, share = divmod(time * jolt_rate, 1)
-        shake = (1 - share) * jolts[int(n) % _JOLTS] + share * jolts[int(n + 1) % _JOLTS]
-        shake += (waves * np.sin(rates * time + phases)).sum(axis=1)
+        shake = wandering(jolts, time * jolt_rate) + (waves * np.sin(rates * time + phases)).sum(1)
         return velocity * time + shake + kick * abs(time - kick_time)
 
     origin = np.append(start, [0] * (5 - len(start))) - travelled(0.5)

@@ -58,6 +58,20 @@ class Sensor:
             delay_us=int(slow * rng.choice([-0.4, 1, 1, 1]) * log_uniform(rng, 200, 5000)),
         )
 
+    @classmethod
+    def sensitive(cls, rng: np.random.Generator) -> "Sensor":
+        """A modern sensor in good light."""
+        threshold, balance = log_uniform(rng, 0.08, 0.3), np.exp(rng.normal(0, 0.1))
+        return cls(
+            on=threshold * balance,
+            off=threshold / balance,
+            dark=log_uniform(rng, 2, 50),
+            mismatch=log_uniform(rng, 0.02, 0.15),
+            lag_us=log_uniform(rng, 10, 150),
+            dead_us=log_uniform(rng, 10, 300),
+            noise_hz=log_uniform(rng, 0.03, 3),
+        )
+
     def watch(self, frames: Iterable[Frame], seed: int = 0) -> Iterator[Events]:
         """The events between each frame and the next, over which log brightness moves evenly.
 
