@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from evslomo.core import Contrast, Gap, Recording, Span
-from evslomo.signal.images import blur, luminance, resize, within
+from evslomo.signal.images import within
+from evslomo.signal.products import change_products, samples
 from evslomo.signal.sums import counts
 
 DARKS = (3.0, 10.0, 30.0, 100.0)
@@ -31,28 +32,16 @@ def moments(gap: Gap, darks: Iterable[float] = DARKS) -> np.ndarray:
     in grey levels, which makes the `darks` comparable.
     """
     size = within(gap.shared_size, _FIT_PIXELS)
-
-    def smooth(image: np.ndarray) -> np.ndarray:
-        return blur(image, 1)[::2, ::2].ravel()
-
     cuts = [gap.time_us(fraction) for fraction in (0, _EDGE, 0.5, 1 - _EDGE, 1)]
     parts = [counts(gap.events.during(Span(*span)), gap.grid, size) for span in pairwise(cuts)]
-    on, off = map(smooth, np.sum(parts, axis=0))
+    on, off = map(samples, np.sum(parts, axis=0))
     start, early, late, end = (ons - offs for ons, offs in parts)
-    columns = [on, -off, np.ones_like(on), smooth(end - start) / _EDGE]
+    columns = [on, -off, np.ones_like(on), samples(end - start) / _EDGE]
     columns += [
-        smooth(np.sign(late + end) - np.sign(start + early)),
+        samples(np.sign(late + end) - np.sign(start + early)),
         np.minimum(on + off, 1) ** 0.5,
     ]
-    first, last = luminance(gap.first.image, size), luminance(gap.last.image, size)
-    mean = smooth(first + last) / 2
-    seen = 1 if gap.mask is None else smooth(resize(gap.mask.astype(np.float32), size)) > 0.99
-    result = []
-    for dark in darks:
-        change = smooth(np.log((last + dark) / (first + dark)))
-        rows = (np.stack([*columns, change]) * ((mean + dark) * seen)).astype(np.float64)
-        result.append(rows @ rows.T)
-    return np.array(result)
+    return change_products(gap, size, columns, darks)
 
 
 def solve(products: np.ndarray, prior: Contrast) -> Contrast:
