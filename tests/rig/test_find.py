@@ -106,6 +106,30 @@ def test_one_blinking_light_gives_the_clock_of_a_known_rig():
         evslomo.align(take)
 
 
+def test_a_pause_after_every_key_frame_is_settled_by_streams_that_start_together():
+    def halting(x, y, time_us):
+        gap, share = np.divmod(time_us / GAP_US, 1)
+        return shaky()(x, y, (gap + np.maximum(share - 1 / 6, 0) * 1.2) * GAP_US)
+
+    found = evslomo.align(film(halting, mounting(2), late_us=23_000, spare=0, noise_hz=5))
+    assert found.clock.offset_us == pytest.approx(23_000, abs=300)
+
+
+def test_streams_that_nearly_start_together_keep_the_offset_that_the_content_shows():
+    take = film(shaky(), mounting(2), late_us=23_000, spare=0)
+    found = evslomo.align(with_events(take, lambda events: events.during(Span(26_500, 286_000))))
+    assert found.clock.offset_us == pytest.approx(23_000, abs=700)
+
+
+def test_five_frames_of_real_cars_at_nearly_steady_speeds_are_aligned(data):
+    road = evslomo.open(data / "formats/davis346_road.aedat4")
+    take = replace(road, frames=road.key_frames.select(range(10, 20, 2)))
+    take = with_events(take, lambda e: replace(e, x=345 - e.x, t=e.t + 137_000))
+    found = evslomo.align(take)
+    assert 137_000 - 2000 < found.clock.offset_us < 137_000 + 15_000
+    assert found.geometry.project(np.array([145.0, 150.0])) == pytest.approx([200, 150], abs=1.5)
+
+
 def circling(seconds):
     return 6 * np.sin(seconds * 2 * np.pi / 0.17), 6 * np.cos(seconds * 2 * np.pi / 0.17)
 

@@ -74,6 +74,7 @@ def test_opencv_with_the_cameras_in_either_order(tmp_path, suffix):
 def test_a_matrix_in_its_usual_forms(tmp_path):
     np.savetxt(tmp_path / "h.txt", MATRIX, header="events to frames")
     np.savetxt(tmp_path / "h.csv", MATRIX, delimiter=",")
+    np.savetxt(tmp_path / "quoted.csv", MATRIX, '"%.18e"', ";")
     np.save(tmp_path / "h.npy", MATRIX)
     (tmp_path / "h.json").write_text(json.dumps(MATRIX.tolist()))
     opencv(tmp_path / "h.yml", H=MATRIX)

@@ -72,7 +72,7 @@ def _parse(path: Path, event_size: Size, frame_size: Size) -> Geometry:
         return _from_fields(json.loads(text))
     if "cam0" in text:
         return calibration.from_kalibr(text, *sizes)
-    return Geometry(*sizes, calibration.matrix(re.sub(r"#.*|[][,;]", " ", text).split()))
+    return Geometry(*sizes, calibration.matrix(re.sub(r'#.*|[][,;"]', " ", text).split()))
 
 
 def _from_fields(fields: dict[str, Any]) -> Geometry:
