@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 import torch
 
+from evslomo import interpolate
 from evslomo.api.adapt import adapt
 from evslomo.core import Events, Frame, InputError, Recording, Size
 from evslomo.models import build_model, load_model
+from evslomo.models.catalogue import weights_bytes
+from evslomo.scoring.metrics import psnr
 from evslomo.simulation.clips import Shape
 from evslomo.simulation.sensor import Sensor
 from evslomo.training import adapt as tuning
@@ -17,20 +20,20 @@ from evslomo.training.recorded import recorded_clip, screened_clip
 
 FRAMES = 26
 JUDGED = [2, 6, 10, 14, 18, 22]
+WALL = make.texture(0, (48, 128))
+
+
+def swaying(time_us):
+    shift = 30 + 14 * np.sin(time_us / 110_000) + 3 * np.sin(time_us / 23_000)
+    return cv2.warpAffine(WALL, np.float32([[1, 0, -shift], [0, 1, 0]]), (64, 48))
 
 
 @pytest.fixture(scope="module")
 def recording():
-    wall = make.texture(0, (48, 128))
-
-    def scene(time_us):
-        shift = 30 + 14 * np.sin(time_us / 110_000) + 3 * np.sin(time_us / 23_000)
-        return cv2.warpAffine(wall, np.float32([[1, 0, -shift], [0, 1, 0]]), (64, 48))
-
     times_us = np.arange(FRAMES) * make.GAP_US
-    light = (Frame(t, scene(t).astype(np.float32)) for t in range(0, times_us[-1] + 1, 4000))
+    light = (Frame(t, swaying(t).astype(np.float32)) for t in range(0, times_us[-1] + 1, 4000))
     events = Events.concatenate(Sensor(on=0.1, off=0.3).watch(light))
-    images = [make.picture(scene, time_us) for time_us in times_us]
+    images = [make.picture(swaying, time_us) for time_us in times_us]
     return Recording.from_arrays(
         images, times_us, make.with_hot_pixels(events, [(20, 20)], times_us[-1])
     )
@@ -58,6 +61,7 @@ def test_tuning_gains_without_the_judged_frames_and_leaves_the_original(
 
     monkeypatch.setattr(loop, "train", watched)
     monkeypatch.setattr(tuning, "_PACE", 2.0)
+    monkeypatch.setattr(tuning, "_delay_us", lambda *_: 0)
     monkeypatch.setattr(tuning, "MARGIN_DB", -10)
     tuned, outcome = tuning.adapt(model, recording, minutes=10, steps=40)
     assert sorted(set(range(FRAMES)) - {t // make.GAP_US for t in seen_us}) == JUDGED
@@ -66,6 +70,25 @@ def test_tuning_gains_without_the_judged_frames_and_leaves_the_original(
     assert str(outcome).startswith("Adapted the model: +")
     assert not torch.equal(weights(tuned), original)
     assert torch.equal(weights(model), original)
+
+
+def test_a_late_camera_is_retimed_in_this_recording_and_in_later_ones(recording, tmp_path):
+    late, file = recording.delayed(10_000), tmp_path / "camera.safetensors"
+    shipped = load_model("guided", "cpu")
+    adapted, outcome = tuning.adapt(shipped, late, minutes=10, steps=1)
+    assert adapted.delay_us == pytest.approx(10_000, abs=2500)
+    assert f"{adapted.delay_us / 1000:.1f} ms late" in str(outcome)
+    assert shipped.delay_us == 0
+
+    file.write_bytes(weights_bytes(adapted, {}))
+    times_us = np.arange(3, 9) * make.GAP_US + 20_000
+    before, after = (
+        np.mean([psnr(f.image, make.picture(swaying, f.time_us)) for f in made])
+        for made in (
+            interpolate(late, times=times_us, model=m, rig="none") for m in (shipped, file)
+        )
+    )
+    assert after > before + 2
 
 
 def test_a_model_that_does_not_win_is_neither_returned_nor_saved(recording, model, tmp_path):

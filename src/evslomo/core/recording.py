@@ -1,14 +1,14 @@
 """A recording: frames, events and trigger edges."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evslomo.core.errors import InputError
-from evslomo.core.events import Events, EventStream
+from evslomo.core.events import Events, EventStream, Span
 from evslomo.core.frames import FrameStream, Size
 
 
@@ -66,6 +66,17 @@ class Recording:
                 )
             events = Events.from_arrays(*(events[column] for column in "xytp"))
         return cls(name, frames, EventStream.from_events(events, Size(*event_size or frames.size)))
+
+    def delayed(self, delay_us: int) -> "Recording":
+        """The recording with its events so much later."""
+        if not delay_us or (stream := self.events) is None:
+            return self
+
+        def read(span: Span) -> Iterator[Events]:
+            earlier = Span(span.start_us - delay_us, span.end_us - delay_us)
+            return (replace(chunk, t=chunk.t + delay_us) for chunk in stream.read(earlier))
+
+        return replace(self, events=replace(stream, read=read))
 
     @property
     def key_frames(self) -> FrameStream:

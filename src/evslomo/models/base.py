@@ -45,6 +45,7 @@ class Model(nn.Module):
         self.config: Any = config or self.Config()
         self.name = type(self).__name__
         self.quality = "standard"
+        self.delay_us = 0  # how late the events of the camera that it was adapted to are
         self.digest: str | None = None  # SHA-256 of the weight file
         self.provenance: dict[str, str] = {}
         self.anchor: Tensor

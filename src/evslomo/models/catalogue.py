@@ -53,6 +53,7 @@ def weights_bytes(model: Model, provenance: dict[str, str]) -> bytes:
         "format": str(WEIGHTS_FORMAT),
         "model": model.name,
         "config": json.dumps(asdict(model.config)),
+        "delay_us": str(model.delay_us),
     }
     return save(tensors, provenance | about)
 
@@ -66,6 +67,7 @@ def _read_weights(path: Path) -> Model:
                 raise InputError(f"{path} comes from a newer evslomo.", "Upgrade evslomo.")
             tensors = {key: file.get_tensor(key).float() for key in file.keys()}  # noqa: SIM118
         name, config = about["model"], json.loads(about["config"])
+        delay_us = int(about.get("delay_us", 0))
         if path.parent != _SHIPPED:
             # Check the file's own tensors before allocating a network of the size it declares.
             with torch.device("meta"):
@@ -76,6 +78,7 @@ def _read_weights(path: Path) -> Model:
         raise InputError(f"{path} is not a whole evslomo weight file.", remedy) from error
     model = build_model(name, config)
     model.load_state_dict(tensors)
+    model.delay_us = delay_us
     model.digest, model.provenance = hashlib.sha256(path.read_bytes()).hexdigest(), about
     return model
 

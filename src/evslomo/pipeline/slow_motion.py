@@ -62,7 +62,7 @@ class SlowMotion:
         model: Model,
         rig: str | Path | Rig = "auto",
     ) -> None:
-        self.recording = aligned(recording, rig)
+        self.recording = aligned(recording, rig).delayed(-model.delay_us)
         self.times_us, self.model = np.asarray(times_us, np.int64), model
         self.summary = Summary()
 

@@ -1,8 +1,11 @@
 """Tuning a model on one recording, and judging the result on frames that the tuning never saw."""
 
+import copy
 import math
 import tempfile
+import time
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +28,8 @@ _WINDOW_PX = 192
 _PACE = 0.25  # of the learning rate that trains the model from nothing
 _TUNED_SHARE = 0.8
 _MAX_SKIP = 2
+_DELAY_STEP = 0.02  # of a frame interval
+_DELAY_FRAMES = 10
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,15 @@ class Outcome:
     """Whether the tuned model was kept, and why.
 
     `gain_db` is its mean gain on `frames` withheld frames and `doubt_db` the standard error of
-    that. `frames` is 0 if the recording gave too little to judge by.
+    that. `frames` is 0 if the recording gave too little to judge by. `delay_us` is how late the
+    events were found to be.
     """
 
     kept: bool = False
     frames: int = 0
     gain_db: float = 0.0
     doubt_db: float = 0.0
+    delay_us: int = 0
 
     def __str__(self) -> str:
         if not self.frames:
@@ -48,7 +55,8 @@ class Outcome:
             )
         score = f"{self.gain_db:+.2f} ± {self.doubt_db:.2f} dB on {self.frames} withheld frames"
         if self.kept:
-            return f"Adapted the model: {score}."
+            late = f", with events taken to be {self.delay_us / 1000:.1f} ms late"
+            return f"Adapted the model: {score}{late * bool(self.delay_us)}."
         return f"Kept the original model: tuning gave {score}, which is no clear win."
 
 
@@ -57,8 +65,9 @@ def adapt(
 ) -> tuple[Model, Outcome]:
     """A copy of the model tuned on an aligned recording if that clearly wins, else the model.
 
-    Up to a quarter of the frames, spread evenly, are set aside for judging. Tuning withholds the
-    others in turn for `minutes`, or for `steps` if those end sooner.
+    Up to a quarter of the frames, spread evenly, are set aside for judging. The others are withheld
+    in turn, to find the events' delay and then to tune the weights: for `minutes` in all, or for
+    `steps` if those end sooner.
     """
     if not 0 < minutes < math.inf:
         raise InputError(f"Adapting cannot take {minutes:g} minutes.", "Give a positive number.")
@@ -71,32 +80,70 @@ def adapt(
     count = len(recording.key_frames)
     judged = np.arange(2, count - 1, max(4, math.ceil(count / _MAX_JUDGED)))
     before_db = _scores(model, recording, judged) if count >= MIN_FRAMES else np.empty(0)
-    if len(before_db) < _MIN_JUDGED:
+    if np.isfinite(before_db).sum() < _MIN_JUDGED:
         return model, Outcome()
 
+    deadline = time.monotonic() + 60 * minutes
+    prompt = copy.deepcopy(model)
+    prompt.delay_us = _delay_us(model, recording, judged[:-1] + 2, deadline)
     rest = recording.key_frames.select(np.delete(np.arange(count), judged))
-    tuned = _tuned(model, _at_working_size(replace(recording, frames=rest), model), minutes, steps)
-    outcome = judge(_scores(tuned, recording, judged) - before_db)
-    return tuned if outcome.kept else model, outcome
+    lessons = _at_working_size(replace(recording, frames=rest), model).delayed(-prompt.delay_us)
+    tuned = _tuned(prompt, lessons, max(deadline - time.monotonic(), 1e-3) / 60, steps)
+
+    # Weights suit the long gaps that they were tuned on, so they must win on their own.
+    retimed_db, tuned_db = (_scores(each, recording, judged) for each in (prompt, tuned))
+    best, best_db = prompt, retimed_db
+    if prompt.delay_us == model.delay_us or judge(tuned_db - retimed_db).kept:
+        best, best_db = tuned, tuned_db
+    outcome = replace(judge(best_db - before_db), delay_us=best.delay_us)
+    return best if outcome.kept else model, outcome
+
+
+def _delay_us(model: Model, recording: Recording, indices: np.ndarray, deadline: float) -> int:
+    """The delay of the events that, taken off, makes these frames best. A delay is the same in
+    a gap of any length, which nothing that a network learns is."""
+    sample = indices[:: math.ceil(len(indices) / _DELAY_FRAMES)]
+    step_us, trial = round(_DELAY_STEP * recording.key_frames.interval_us), copy.copy(model)
+
+    @cache
+    def scores(steps: int) -> np.ndarray:
+        trial.delay_us = model.delay_us + steps * step_us
+        return _scores(trial, recording, sample)
+
+    def gain_db(steps: int) -> float:
+        return float(np.nansum(scores(steps) - scores(0))) / len(sample)
+
+    best = 0
+    for stride in (4, 2, 1):
+        while time.monotonic() < deadline:
+            near = [n for n in (best - stride, best + stride) if abs(n) * _DELAY_STEP <= 0.5]
+            if gain_db(better := max(near, key=gain_db)) <= gain_db(best):
+                break
+            best = better
+    return model.delay_us + best * step_us * (gain_db(best) > MARGIN_DB)
 
 
 def judge(gains_db: np.ndarray) -> Outcome:
     """The model will serve gaps half as long as these, so a win must be beyond doubt and more."""
+    gains_db = gains_db[np.isfinite(gains_db)]
+    if len(gains_db) < _MIN_JUDGED:
+        return Outcome()
     gain, doubt = float(gains_db.mean()), float(gains_db.std(ddof=1) / math.sqrt(len(gains_db)))
     return Outcome(gain - 2 * doubt >= MARGIN_DB, len(gains_db), gain, doubt)
 
 
 @torch.inference_mode()
 def _scores(model: Model, recording: Recording, indices: np.ndarray) -> np.ndarray:
-    """The PSNR of these frames, made from their neighbours, wherever the events are usable."""
-    scores, frames = [], range(len(recording.key_frames))
-    for index in indices.tolist():
-        clip, reason = screened_clip(recording, frames, index - 1, 1, model.context)
+    """The PSNR of these frames, made from their neighbours, or NaN where events are unusable."""
+    scores, frames = np.full(len(indices), np.nan), range(len(recording.key_frames))
+    recording = recording.delayed(-model.delay_us)
+    for n, index in enumerate(indices.tolist()):
+        clip, reason = screened_clip(recording, frames, index - 1, 1, model.context, stretch=False)
         if not reason:
             gap, (truth,) = clip.gap, clip.truths
             made = model.images(model.prepare(gap), [gap.fraction(truth.time_us)], truth.image)
-            scores.append(psnr(made[0], truth.image))
-    return np.array(scores)
+            scores[n] = psnr(made[0], truth.image)
+    return scores
 
 
 def _at_working_size(recording: Recording, model: Model) -> Recording:
@@ -121,6 +168,7 @@ def _tuned(model: Model, recording: Recording, minutes: float, steps: int | None
         tuned = load_model(run, str(model.device))
         for new, old in zip(tuned.parameters(), model.parameters(), strict=True):
             new.lerp_(old.detach(), 1 - _TUNED_SHARE)
+        tuned.delay_us = model.delay_us
         # What is judged is what can be saved, rounding and all.
         file.write_bytes(weights_bytes(tuned, tuned.provenance))
         return load_model(file, str(model.device), model.quality)

@@ -1,13 +1,12 @@
 """Training clips from real recordings, by withholding frames."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
 
-from evslomo.core import Clip, Events, EventStream, Frame, Gap, Recording, Size, Span, gaps
+from evslomo.core import Clip, Frame, Gap, Recording, Size, gaps
 from evslomo.models.windows import Window, crop, crop_frame
 from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.scoring.withhold import clips
@@ -30,27 +29,19 @@ def _surveyed(recording: Recording) -> tuple[Survey, float]:
     return _surveys[recording]
 
 
-def _delayed(stream: EventStream, delay_us: int) -> EventStream:
-    def read(span: Span) -> Iterator[Events]:
-        earlier = Span(span.start_us - delay_us, span.end_us - delay_us)
-        return (replace(chunk, t=chunk.t + delay_us) for chunk in stream.read(earlier))
-
-    return replace(stream, read=read)
-
-
 def screened_clip(
-    recording: Recording, part: range, first: int, skip: int, context: bool
+    recording: Recording, part: range, first: int, skip: int, context: bool, stretch: bool = True
 ) -> tuple[Clip, str | None]:
     """The gap over `skip` withheld frames after `part[first]`, as `screen` gives it to a model.
 
-    Only frames in `part` are used. A model knows time only as a share of the gap, so late events
-    are made later, until they are as late in this long gap as they will be in a real one.
+    Only frames in `part` are used. A model knows time only as a share of the gap, so `stretch`
+    makes late events later, until they are as late in this long gap as they will be in a real one.
     """
     found, late_us = _surveyed(recording)
-    events = recording.events and _delayed(recording.events, round(skip * late_us))
+    later = recording.delayed(round(stretch * skip * late_us))
     index, phase = divmod(first, skip + 1)
     frames = recording.key_frames.select(part[phase:])
-    clip = next(clips(replace(recording, frames=frames, events=events), skip, [index], context))
+    clip = next(clips(replace(later, frames=frames), skip, [index], context))
     gap, reason = screen(clip.gap, found)
     return replace(clip, gap=gap), reason
 
