@@ -51,7 +51,7 @@ def main(device: str) -> None:
         )
 
     with torch.inference_mode():
-        ((evidence, _),) = slow.model.prepare(next(gaps(large)))
+        (evidence,) = slow.model.prepare(next(gaps(large)))
         start = time.perf_counter()
         for _ in range(10):
             evidence.at(0.5)

@@ -46,8 +46,8 @@ def main() -> None:
     recording = evslomo.open(video, events=events)
     model = evslomo.load_model("guided", "cpu").requires_grad_(False)
     gap, _ = screen(next(gaps(recording, [1], model.context)), survey(recording))
-    [(evidence, _)] = model.prepare(gap)
-    fields = model._fields(evidence, [0.5])[0].numpy()
+    [evidence] = model.prepare(gap)
+    fields = model._layers(evidence, [0.5])[0][2][0].numpy()
 
     def row(name, stage, floor, less_ms=0.0):
         ms = least_ms(stage) - less_ms
@@ -57,7 +57,7 @@ def main() -> None:
     print("| Stage | Time | Work | Floor |\n|---|---|---|---|")
     row("Per gap: calibration and optical flows", lambda: model.prepare(gap), memory_floor)
     guide_ms = row("Event sums, the guide and its flows", lambda: evidence.at(0.5), memory_floor)
-    row("Network", lambda: model._fields(evidence, [0.5]), arithmetic_floor, guide_ms)
+    row("Network", lambda: model._layers(evidence, [0.5]), arithmetic_floor, guide_ms)
     keys = gap.first.image, gap.last.image
     row("Warp and blend", lambda: compose_image(*keys, fields), memory_floor)
 

@@ -8,14 +8,17 @@ import torch
 from safetensors.torch import save_file
 
 import evslomo
-from evslomo.core import Events, InputError, gaps
+from evslomo.core import Events, Frame, Gap, InputError, Size, gaps
 from evslomo.models import build_model, load_model
 from evslomo.models.base import to_image
 from evslomo.models.catalogue import weights_bytes
 from evslomo.models.guided.compose import compose
+from evslomo.models.guided.evidence import Evidence
+from evslomo.models.guided.replay import Replay
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.scoring.metrics import psnr
 from evslomo.simulation.clips import Shape, layered_clip
+from evslomo.simulation.sensor import Sensor
 
 
 def swerving():
@@ -64,9 +67,53 @@ def test_trajectories_follow_a_path_there_and_back():
     assert np.median(on, (0, 1)) == pytest.approx([-6, 0], abs=0.2)
 
 
+def shifted(shift_px):
+    wall = make.texture(0).astype(np.float32)
+    move = np.float32([[1, 0, shift_px], [0, 1, 0]])
+    return cv2.warpAffine(wall, move, wall.shape[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
+
+
+def replayed(knot_shifts_px, delay_us=0):
+    """An even pan of 8 pixels, checked against knots with these shifts."""
+    light = (Frame(t, shifted(t / 5000)) for t in range(-10_000, 50_001, 500))
+    events = Events.concatenate(Sensor(on=0.05, off=0.05, delay_us=delay_us).watch(light))
+    first, last = (Frame(t, shifted(t / 5000).round().astype(np.uint8)) for t in (0, 40_000))
+    gap = Gap(first, last, events, Size.of(first.image))
+    return Replay(Evidence(gap, gap.size), [shifted(px) for px in knot_shifts_px])
+
+
+@pytest.mark.parametrize("delay_us", [0, 1200])
+def test_the_replay_finds_how_late_events_are(delay_us):
+    assert replayed(range(9), delay_us).lag * 40_000 == pytest.approx(delay_us, abs=200)
+
+
+def test_the_replay_shows_a_knot_that_is_a_fifth_of_a_pixel_off():
+    knot, ((weight, *errors), _), velocity = replayed([0, 1, 2, 3, 4.2, 5, 6, 7, 8]).at(0.5)
+    missing = (shifted(4) - knot) / 255
+    step, level = (np.sum(e * missing) / np.sum(weight * missing**2) for e in errors)
+    # Only part of it shows: the lag and the events that it is judged against take up the rest.
+    assert 0.2 < step < level < 1
+    assert np.median(velocity, (0, 1)) == pytest.approx([4, 0], abs=0.25)  # at half size
+
+
+def test_the_second_pass_trains_alone_and_starts_from_the_first():
+    torch.manual_seed(0)
+    model, rng = build_model("guided", {"polish": 12}), np.random.default_rng(0)
+    clip, losses = layered_clip([], Shape(48, 1, context=True), rng), []
+    clip = replace(clip, gap=replace(clip.gap, before=None, after=None))
+    for model.quality in ("standard", "best"):
+        sample = model.sample(model.study(clip), 48, rng)
+        losses.append(model.losses({k: v[None] for k, v in sample.items()}, 0)["picture"])
+    assert losses[1].item() == pytest.approx(losses[0].item(), abs=0.02)
+    losses[1].backward()
+    assert all(weight.grad is None for weight in model.net.parameters())
+    assert model.polish.out.conv.weight.grad.abs().sum() > 0
+
+
 @pytest.mark.parametrize("pixels", [10_000, 2000])
 @pytest.mark.parametrize("kind", ["colour", "grey", "deep"])
-def test_the_fused_cpu_blend_equals_the_torch_one(kind, pixels):
+@pytest.mark.parametrize("quality", ["standard", "best"])
+def test_the_fused_cpu_blend_equals_the_torch_one(kind, pixels, quality):
     gap = next(gaps(make.record(swerving())))
     change = {
         "colour": np.copy,
@@ -74,7 +121,7 @@ def test_the_fused_cpu_blend_equals_the_torch_one(kind, pixels):
         "deep": lambda i: i * np.uint16(257),
     }[kind]
     first, last = (replace(key, image=change(key.image)) for key in (gap.first, gap.last))
-    model = load_model("guided", "cpu")
+    model = load_model("guided", "cpu", quality)
     model.config = replace(model.config, pixels=pixels)
     state = model.prepare(replace(gap, first=first, last=last))
     (fused,) = model.images(state, [0.4], first.image)

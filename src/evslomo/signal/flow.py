@@ -40,6 +40,11 @@ def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) ->
     return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)
 
 
+def joined(rest: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """The flow that takes `step` and then, from where that ends, `rest`."""
+    return step + follow(rest, step)
+
+
 def linear_flows(
     forward: np.ndarray, backward: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:

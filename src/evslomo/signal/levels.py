@@ -33,17 +33,21 @@ def levels(
         scale_x, scale_y = np.divide(size, grid, dtype=np.float32)
         x, y = (x + np.float32(0.5)) * scale_x - 0.5, (y + np.float32(0.5)) * scale_y - 0.5
     t, times = (events.t - events.t[0]).astype(float), (times_us - events.t[0]).astype(float)
-    neighbours = _neighbours(events.x, events.y, *grid.shape)
+    around = neighbours(events, grid)
     on, off = (step * size.pixels / grid.pixels for step in contrast[:2])
-    _deposit(x, y, t, events.p, neighbours, on, off, times, float(settle_us), changes)
+    _deposit(x, y, t, events.p, around, on, off, times, float(settle_us), changes)
     for n in range(1, len(changes)):
         changes[n] += changes[n - 1]
     return changes
 
 
+def neighbours(events: Events, grid: Size) -> np.ndarray:
+    """(N, 2): the index of the event before and after each one at its pixel, or -1."""
+    return _neighbours(events.x, events.y, *grid.shape)
+
+
 @compiled
 def _neighbours(x: np.ndarray, y: np.ndarray, height: int, width: int) -> np.ndarray:
-    """(N, 2): the index of the event before and after each one at its pixel, or -1."""
     latest, found = np.full((height, width), -1, np.int32), np.full((len(x), 2), -1, np.int32)
     for i in range(len(x)):
         row, column = min(int(y[i] + 0.5), height - 1), min(int(x[i] + 0.5), width - 1)

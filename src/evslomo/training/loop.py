@@ -54,6 +54,7 @@ def _fresh_model(recipe: Recipe) -> Model:
     model = load_model(recipe.init, "cpu")
     if model.name != recipe.model:
         raise InputError(f"{recipe.init} holds {model.name}, but the recipe trains {recipe.model}.")
+    model.delay_us = 0  # The weights learn the training events as they are.
     return model.train().requires_grad_()
 
 
@@ -79,6 +80,7 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
     from torch.utils.tensorboard import SummaryWriter
 
     model = _fresh_model(recipe)
+    model.quality = recipe.quality
     uneven = accelerate.DistributedDataParallelKwargs(find_unused_parameters=True)
     place = choose_device(device)
     accelerator = accelerate.Accelerator(cpu=place.type == "cpu", kwargs_handlers=[uneven])

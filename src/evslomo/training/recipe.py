@@ -10,6 +10,7 @@ from evslomo.core import InputError
 
 _PACKAGED = Path(__file__).with_name("recipes")
 _CHOICES = {
+    "quality": ("standard", "best"),
     "optimizer": ("muon", "adamw", "adamax"),
     "schedule": ("linear", "cosine", "halving"),
     "precision": ("auto", "bf16", "float32"),
@@ -24,6 +25,7 @@ class Recipe:
     model: str = "guided"
     config: dict[str, Any] = field(default_factory=dict)
     init: str = ""
+    quality: str = "standard"
     seed: int = 0
     steps: int = 10_000
     minutes: float = 0.0

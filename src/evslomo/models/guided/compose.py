@@ -1,5 +1,7 @@
 """The last step: warp and blend the key frames at full size, in PyTorch and fused for the CPU."""
 
+from typing import TypeVar
+
 import cv2
 import numpy as np
 import torch
@@ -12,6 +14,15 @@ from evslomo.models.layers import warp
 
 _LUMA = (0.299, 0.587, 0.114)
 _BAND_ROWS = 32
+
+Planar = TypeVar("Planar", np.ndarray, Tensor)
+
+
+def gained(fields: Planar, gains: Planar) -> Planar:
+    """Fields (..., 10, H, W), changed in place to brighten the key frames by (..., 2, 1, 1)."""
+    fields[..., 4:6, :, :] *= gains
+    fields[..., 6:8, :, :] *= gains
+    return fields
 
 
 def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None = None) -> Tensor:

@@ -9,10 +9,12 @@ import numpy as np
 
 from evslomo.core import Gap, Size
 from evslomo.core.compiled import compiled
+from evslomo.models.guided.compose import Planar
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.signal.contrast import fit_contrast, lateness, moments, solve
 from evslomo.signal.flow import dis_flow, follow, linear_flows, resize_flow
 from evslomo.signal.images import blur, luminance, resize, within
+from evslomo.signal.levels import neighbours
 from evslomo.signal.sums import counts, spread
 
 STRIDE = 4  # of the network's features; planes are padded to a multiple of it
@@ -21,6 +23,7 @@ _CHAIN_PIXELS = 34_000  # the most at which they are followed
 _NEAR = 0.15  # the share of the gap, on each side of the target, in which events count as near
 
 Array = TypeVar("Array")
+Inputs = dict[str, np.ndarray]
 
 
 class Planes(NamedTuple, Generic[Array]):
@@ -44,10 +47,10 @@ class Evidence:
     """The per-gap work at the working size: calibration, event totals and motion."""
 
     def __init__(self, gap: Gap, size: Size) -> None:
-        self.gap, self.size = gap, size
+        self.gap, self.size, self.frames = gap, size, [gap.first, gap.last]
         self.padded = Size(*(-(-n // STRIDE) * STRIDE for n in size))
         self.half, self.quarter = (Size(*(n // k for n in self.padded)) for k in (2, 4))
-        self.keys = [self._fit(luminance(key.image, size)) for key in (gap.first, gap.last)]
+        self.keys = [self.fit(luminance(key.image, size)) for key in self.frames]
         first, last = self.keys
 
         self.halves = halves = [resize(key, self.half) for key in self.keys]
@@ -65,17 +68,17 @@ class Evidence:
 
         self.events = events = gap.events.during(gap.span)
         self.times = ((events.t - gap.first.time_us) / gap.span.duration_us).astype(np.float32)
-        self.previous = _previous(events.x, events.y, self.times, *gap.grid.shape)
+        self.previous = neighbours(events, gap.grid)[:, 0]
         knots = np.searchsorted(self.times, np.linspace(0, 1, _STEPS + 1)[1:-1]).tolist()
         parts = (events[a:b] for a, b in pairwise([0, *knots, None]))
         running = list(accumulate(counts(part, gap.grid, size) for part in parts))
-        changes = [self._fit(on * ons - off * offs) for ons, offs in running]
-        totals = [blur(self._fit(ons + offs), 0.5) for ons, offs in running]
+        changes = [self.fit(on * ons - off * offs) for ons, offs in running]
+        totals = [blur(self.fit(ons + offs), 0.5) for ons, offs in running]
         self.count, self.log_first = totals[-1], np.log(first + dark)
         self.closing = np.log(last + dark) - self.log_first - changes[-1]
 
         mask = np.ones(gap.grid.shape, np.float32) if gap.mask is None else gap.mask
-        self.seen = self._fit(mask.astype(np.float32, copy=False)) * bool(len(events))
+        self.seen = self.fit(mask.astype(np.float32, copy=False)) * bool(len(events))
         change = 4 * np.abs(last - first) + 5 * np.minimum(self.count, 1)
         self.active = (blur(change, 2) - 0.5).clip(0, 1)
         if len(events):
@@ -85,17 +88,22 @@ class Evidence:
             small = min(self.half, within(self.padded, _CHAIN_PIXELS))
             self.trajectories = Trajectories([resize(i, small) for i in (first, *guides, last)])
 
-    def _fit(self, plane: np.ndarray) -> np.ndarray:
+    def fit(self, plane: np.ndarray) -> np.ndarray:
+        """Any plane over the view, at the padded working size."""
         plane = resize(plane, self.size)
         right, below = self.padded.width - self.size.width, self.padded.height - self.size.height
         return cv2.copyMakeBorder(plane, 0, below, 0, right, cv2.BORDER_REPLICATE)
+
+    def cut(self, planes: Planar) -> Planar:
+        """Planes (..., H, W) without their padding."""
+        return planes[..., : self.size.height, : self.size.width]
 
     def _quieting(self) -> np.ndarray:
         first, last = self.keys
         mean, noise = (first + last) / 2, np.median(blur((last - first) ** 2, 1.5)[::4, ::4]) + 0.1
         total, weights = np.zeros_like(mean), np.full_like(mean, 2)
         for frame in filter(None, (self.gap.before, self.gap.after)):
-            difference = self._fit(luminance(frame.image, self.size)) - mean
+            difference = self.fit(luminance(frame.image, self.size)) - mean
             alike = 1 / (1 + np.square(np.square(blur(difference**2, 1.5) / (2 * min(noise, 50)))))
             total, weights = total + alike * difference, weights + alike
         return total / weights / 255
@@ -134,12 +142,12 @@ class Evidence:
                 guided[n] = even[n] + _continued(guided[n] - even[n], self.seen)
         return 2 * np.stack([plane for flow in guided + even for plane in cv2.split(flow)])
 
-    def at(self, fraction: float) -> dict[str, np.ndarray]:
+    def at(self, fraction: float) -> Inputs:
         """The network's inputs for one new frame (see `GuidedNet.forward`), and `gains`."""
         on, off, dark, _ = self.contrast
         events, sums = self.events, np.zeros((5, *self.gap.grid.shape), np.float32)
         _sum(events.x, events.y, events.p, self.times, self.previous, fraction, on, off, sums)
-        change, count, pending, recent, coming = map(self._fit, sums)
+        change, count, pending, recent, coming = map(self.fit, sums)
         count = blur(count, 0.5)
         guide = self._guide(change, count, fraction)
         gains, slope = self._gains(guide, fraction), (guide + dark) / 255
@@ -182,18 +190,6 @@ def _continued(field: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _previous(
-    x: np.ndarray, y: np.ndarray, times: np.ndarray, height: int, width: int
-) -> np.ndarray:
-    """For each event, the time of the one before it at the same pixel, or 0."""
-    latest, previous = np.zeros((height, width), np.float32), np.empty_like(times)
-    for i in range(len(times)):
-        row, column = min(int(y[i] + 0.5), height - 1), min(int(x[i] + 0.5), width - 1)
-        previous[i], latest[row, column] = latest[row, column], times[i]
-    return previous
-
-
-@compiled
 def _sum(
     x: np.ndarray,
     y: np.ndarray,
@@ -211,7 +207,7 @@ def _sum(
         if ahead <= 0:
             spread(sums, 0, x[i], y[i], step)
             spread(sums, 1, x[i], y[i], 1.0)
-        elif previous[i] <= target:
-            spread(sums, 2, x[i], y[i], step * (target - previous[i]) / (times[i] - previous[i]))
+        elif (last := times[previous[i]] if previous[i] >= 0 else 0.0) <= target:
+            spread(sums, 2, x[i], y[i], step * (target - last) / (times[i] - last))
         if abs(ahead) < _NEAR:
             spread(sums, 3 if ahead <= 0 else 4, x[i], y[i], step * (1 - abs(ahead) / _NEAR))

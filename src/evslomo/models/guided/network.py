@@ -12,11 +12,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.evidence import Planes
+from evslomo.models.guided.parts import (
+    WINDOWS,
+    Embed,
+    Unfold,
+    easing,
+    lucas_kanade,
+    magnitude,
+    shrink,
+    smoothing,
+)
 from evslomo.models.layers import UNet, conv, enlarge, landing, sample, zero_conv
-from evslomo.models.precision import lowered
 
 SCALARS = 6
-_WINDOWS = (3, 7, 19)  # sides of the Lucas-Kanade windows, in cells of four pixels
 
 
 class Fields(NamedTuple):
@@ -28,21 +36,9 @@ class Fields(NamedTuple):
     residual: Tensor  # (N, 1, H, W): the luminance to add
     stages: list[Tensor]  # the flows after each pass, for training
 
-
-def _shrink(planes: Tensor) -> Tensor:
-    rows = planes[..., ::2, :] + planes[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) * 0.25
-
-
-def _box(planes: Tensor, side: int) -> Tensor:
-    """The mean over a window; what lies outside the picture counts as zero."""
-    padded = F.pad(planes, [side // 2] * 4)
-    return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
-
-
-def _size(difference: Tensor) -> Tensor:
-    """The magnitude of a difference in brightness, on a scale that suits small and large ones."""
-    return difference.abs().mul_(8).sqrt_()
+    def stacked(self) -> Tensor:
+        """(N, 10, H, W), as `compose` takes them."""
+        return torch.cat([enlarge(self.flows), self.weights, self.damping, self.residual], 1)
 
 
 def _to_flows(motion: Tensor, tau: Tensor) -> Tensor:
@@ -78,28 +74,6 @@ class View(NamedTuple):
         return a, b, torch.lerp(a, b, self.tau), inside
 
 
-class Embed(nn.Conv2d):
-    """Each block of pixels to one feature vector."""
-
-    def __init__(self, inputs: int, outputs: int, block: int) -> None:
-        super().__init__(inputs, outputs, block, block)
-
-    def forward(self, *planes: Tensor) -> Tensor:
-        stacked = torch.cat([lowered(plane) for plane in planes], 1)
-        return super().forward(stacked.contiguous(memory_format=torch.channels_last))
-
-
-class Unfold(nn.Module):
-    """Each feature vector to a 2x2 block of outputs, in float32, that start at zero."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.conv = zero_conv(inputs, 4 * outputs, 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.conv(features), 2).contiguous().float()
-
-
 class Choose(nn.Module):
     """Mix the guide's motion, the key frames' even motion and none, by how well each fits."""
 
@@ -121,7 +95,7 @@ class Choose(nn.Module):
             errors += [a - b, known.guide - mix]
         hints = torch.cat([guided - even, even[:, 2:] / 4], 1)
         features = self.embed(
-            _size(torch.cat(errors, 1)),
+            magnitude(torch.cat(errors, 1)),
             F.softsign(hints / 2),
             inside,
             known.guide,
@@ -150,9 +124,9 @@ class Refine(nn.Module):
     def __init__(self, width: int, block: int) -> None:
         super().__init__()
         self.embed = Embed(4, width, block)
-        self.hints = Embed(5 * len(_WINDOWS) + 2, width, 1)
+        self.hints = Embed(5 * len(WINDOWS) + 2, width, 1)
         self.body = UNet(width, [width, width * 4 // 3], kernel=1)
-        self.gates = zero_conv(width, 2 * len(_WINDOWS) + 1, 1)
+        self.gates = zero_conv(width, 2 * len(WINDOWS) + 1, 1)
         self.out = Unfold(width, 4)
 
     def forward(
@@ -161,36 +135,17 @@ class Refine(nn.Module):
         known = view.planes
         a, b, mix, inside = view.warped(motion)
         mismatch, miss = a - b, (known.guide + 0.5 * known.pending - mix) * known.seen
-        steps, texture = _lucas_kanade(mix, mismatch, miss, inside, view.step)
-        coarse = _shrink(motion.detach())
+        weight = inside[:, :1] * inside[:, 1:] / (1 + 400 * mismatch * mismatch)
+        steps, texture = lucas_kanade(mix, weight, [miss, mismatch], view.step)
+        coarse = shrink(motion.detach())
         hints = self.hints(F.softsign(2 * steps.flatten(1, 3)), texture, F.softsign(coarse[:, :2]))
-        features = self.embed(mismatch * 4, miss * 4, _size(mismatch), _size(miss))
+        features = self.embed(mismatch * 4, miss * 4, magnitude(mismatch), magnitude(miss))
         hidden = hidden + self.body(hidden + features + hints)
         gates = self.gates(hidden).float().contiguous()
-        shares = (gates[:, 1:] + 0.15).unflatten(1, (len(_WINDOWS), 2, 1))
+        shares = (gates[:, 1:] + 0.15).unflatten(1, (len(WINDOWS), 2, 1))
         detour, travel = (shares * steps).sum(1).unbind(1)
         update = torch.cat([detour + 0.03 * gates[:, :1] * coarse[:, 2:], travel], 1)
         return motion + ease * (enlarge(update) + 0.3 * self.out(hidden)), hidden
-
-
-def _lucas_kanade(
-    mix: Tensor, mismatch: Tensor, miss: Tensor, inside: Tensor, step: int
-) -> tuple[Tensor, Tensor]:
-    """Least-squares shifts (N, windows, detour or travel, x or y, h, w); each window's texture."""
-    padded = F.pad(mix, (1, 1, 1, 1), "replicate")
-    gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    gy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
-    weight = inside[:, :1] * inside[:, 1:] / (1 + 400 * mismatch * mismatch)
-    wx, wy = weight * gx, weight * gy
-    products = [wx * gx, wx * gy, wy * gy, wx * miss, wy * miss, wx * mismatch, wy * mismatch]
-    cells = torch.cat([_shrink(p) if step == 2 else _shrink(_shrink(p)) for p in products], 1)
-    sums = torch.stack([_box(cells, side) for side in _WINDOWS], 1)
-    texture = sums[:, :, :1] + sums[:, :, 2:3]
-    damping = 0.02 * texture + 3e-5
-    xx, xy, yy = sums[:, :, :1] + damping, sums[:, :, 1:2], sums[:, :, 2:3] + damping
-    bx, by, scale = sums[:, :, 3::2], sums[:, :, 4::2], 2 * step / (xx * yy - xy * xy)
-    shifts = torch.stack([(yy * bx - xy * by) * scale, (xx * by - xy * bx) * scale], 3)
-    return shifts.clamp(-3 * step, 3 * step), (texture[:, :, 0] + 1e-5).log() / 4 + 1.5
 
 
 class Fuse(nn.Module):
@@ -210,17 +165,14 @@ class Fuse(nn.Module):
     ) -> tuple[Tensor, ...]:
         known, tau = view.planes, view.tau
         a, b, mix, inside = view.warped(motion)
-        padded = F.pad(mix, (1, 1, 1, 1), "replicate")
-        around = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] + padded[..., 2:, 1:-1]
-        smoothing = (around + padded[..., :-2, 1:-1]) / 4 - mix
-        mismatch, miss = a - b, known.guide - mix
-        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * smoothing]
+        mismatch, miss, blurring = a - b, known.guide - mix, smoothing(mix)
+        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * blurring]
         changes += [known.closing, known.pending, known.recent, known.coming, 4 * known.quieting]
         fine = self.embed(
             *(4 * change for change in changes),
-            _size(mismatch),
-            _size(miss),
-            _size(known.first - known.last),
+            magnitude(mismatch),
+            magnitude(miss),
+            magnitude(known.first - known.last),
             mix,
             inside,
             known.before,
@@ -238,7 +190,7 @@ class Fuse(nn.Module):
         trust, lead, smooth, quiet, rest = gates.split(1, 1)
         trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
         guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
-        residual = trust * (guide - mixture) + smooth * smoothing + 0.05 * rest
+        residual = trust * (guide - mixture) + smooth * blurring + 0.05 * rest
         residual = residual + 2 * quiet * known.quieting
 
         # Where the guide takes over, detail finer than the working size is a ghost: damp it.
@@ -267,11 +219,10 @@ class GuidedNet(nn.Module):
         the even ones, and `scalars` (N, 6, 1, 1) starts with the fraction of the gap.
         """
         tau = scalars[:, :1]
-        # Learned corrections fade out towards the key frames, so that the output meets them.
-        ease = (12 * tau * (1 - tau)).clamp(max=1)
+        ease = easing(tau)
         views = {
             1: View(keys, origin, Planes(*planes.split(1, 1)), tau, 1),
-            2: View(_shrink(keys), origin, Planes(*_shrink(planes).split(1, 1)), tau, 2),
+            2: View(shrink(keys), origin, Planes(*shrink(planes).split(1, 1)), tau, 2),
         }
         context = self.context(2 * scalars - 1)
         motion, hidden = self.choose(views[2], flows, context, ease)

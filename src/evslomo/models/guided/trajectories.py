@@ -5,12 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from evslomo.signal.flow import dis_flow, follow, linear_flows
-
-
-def _joined(rest: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """The flow that takes `step` and then, from where that ends, `rest`."""
-    return step + follow(rest, step)
+from evslomo.signal.flow import dis_flow, joined, linear_flows
 
 
 class Trajectories:
@@ -20,12 +15,12 @@ class Trajectories:
         self.forward = [dis_flow(a, b) for a, b in pairwise(images)]
         self.backward = [dis_flow(b, a) for a, b in pairwise(images)]
         stay = np.zeros_like(self.forward[0])
-        self.to_first = list(accumulate(self.backward[:-1], _joined, initial=stay))
-        self.to_last = list(accumulate(self.forward[:0:-1], _joined, initial=stay))[::-1]
+        self.to_first = list(accumulate(self.backward[:-1], joined, initial=stay))
+        self.to_last = list(accumulate(self.forward[:0:-1], joined, initial=stay))[::-1]
 
     def at(self, fraction: float) -> tuple[np.ndarray, np.ndarray]:
         """The flows from the frame at `fraction` to the first and to the last key frame."""
         position = fraction * len(self.forward)
         n = min(int(position), len(self.forward) - 1)
         back, on = linear_flows(self.forward[n], self.backward[n], position - n)
-        return _joined(self.to_first[n], back), _joined(self.to_last[n], on)
+        return joined(self.to_first[n], back), joined(self.to_last[n], on)

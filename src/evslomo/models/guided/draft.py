@@ -1,0 +1,120 @@
+"""What the second pass is given: the first pass's frame, and all that may correct it."""
+
+from typing import Generic, NamedTuple
+
+import cv2
+import numpy as np
+
+from evslomo.core import Frame, Size
+from evslomo.models.guided.evidence import Array, Evidence, Inputs, Planes
+from evslomo.models.guided.replay import FirstPass, Replay
+from evslomo.signal.flow import dis_flow, follow, joined, pixel_grid, resize_flow
+from evslomo.signal.images import blur, luminance, resize
+
+
+class Clues(NamedTuple, Generic[Array]):
+    """Planes of the new frame. Those from `mismatch` on are changes to the draft, 0 to 1."""
+
+    draft: Array
+    active: Array
+    busy: Array  # log of one plus the gap's events
+    doubt: Array  # how badly the first pass fits the events, throughout the gap
+    has_before: Array  # 1 where the outer key frame shows this point
+    has_after: Array
+    near: Array  # the weight of the events close to the target, 0 to 1
+    far: Array
+    mismatch: Array  # between the two warped key frames
+    before: Array
+    after: Array
+    sharper: Array  # what a better kernel than the bicubic one would add
+    near_step: Array  # what close events ask for, judged by each one's neighbours in time
+    near_level: Array  # or by all events of its pixel
+    far_step: Array
+    far_level: Array
+    guide: Array
+    pending: Array
+    recent: Array
+    coming: Array
+
+
+class Draft:
+    """The per-gap work of the second pass. The `replay` may be of another working size."""
+
+    def __init__(self, evidence: Evidence, first_pass: FirstPass, replay: Replay) -> None:
+        self.evidence, self.first_pass, self.replay = evidence, first_pass, replay
+        gap = evidence.gap
+        self.frames = [*evidence.frames, gap.before or gap.first, gap.after or gap.last]
+        self.doubt = blur(evidence.fit(replay.doubt), 1) / (blur(evidence.count, 1) + 0.2)
+        self.outer = [
+            self._outer(key, frame)
+            for key, frame in zip(evidence.keys, (gap.before, gap.after), strict=True)
+        ]
+
+    def _outer(self, key: np.ndarray, frame: Frame | None) -> tuple[np.ndarray, np.ndarray]:
+        """An outer key frame, and the flow to it from its neighbour; a missing one is far away."""
+        if frame is None:
+            return key, np.full((*key.shape, 2), -2 * max(key.shape), np.float32)
+        image = self.evidence.fit(luminance(frame.image, self.evidence.size))
+        flow = blur(dis_flow(key, image), 1)
+        return image, joined(flow, blur(dis_flow(key, follow(image, flow, cv2.INTER_CUBIC)), 2))
+
+    def at(self, fraction: float) -> Inputs:
+        """The inputs of `Polish.forward` for one new frame, and the four key frames' `gains`."""
+        evidence = self.evidence
+        inputs = evidence.at(fraction)
+        known, fields = Planes(*inputs["planes"]), self.first_pass(inputs)
+        keys, flows = inputs["keys"], [cv2.merge(list(fields[n : n + 2])) for n in (0, 2)]
+        moved, finer = (
+            [follow(key, flow, mode) for key, flow in zip(keys, flows, strict=True)]
+            for mode in (cv2.INTER_CUBIC, cv2.INTER_LANCZOS4)
+        )
+        weights, damping, residual = fields[4:8], fields[8], fields[9]
+        draft = np.sum(weights * [*moved, *keys], 0) * (1 - damping) + residual
+        sharper = np.sum(weights[:2] * np.subtract(finer, moved), 0)
+
+        gains, shown, differences = [], [], []
+        corner = (evidence.size.width - 0.5, evidence.size.height - 0.5)
+        for n, (image, onward) in enumerate(self.outer):
+            flows.append(joined(onward, flows[n]))
+            points = pixel_grid(evidence.padded) + flows[-1]
+            shown.append(cv2.inRange(points, (-0.5, -0.5), corner) > 0)
+            outer = follow(image, flows[-1], cv2.INTER_CUBIC) / 255
+            gains.append(np.median((draft + 0.02)[::3, ::3] / (abs(outer) + 0.02)[::3, ::3]))
+            differences.append((outer * gains[-1] - draft) * shown[-1])
+
+        knots, sums, velocity = self.replay.at(fraction)
+        near, far = ([evidence.fit(plane) for plane in planes] for planes in sums)
+        size = min(evidence.size, Size.of(knots), key=lambda size: size.pixels)
+        offset = evidence.fit(resize(knots, size) / 255 - resize(evidence.cut(draft), size))
+        flows.append(evidence.fit(resize_flow(velocity, evidence.size)))
+        clues = Clues(
+            draft=draft,
+            active=known.active,
+            busy=np.log(evidence.count + 1),
+            doubt=self.doubt,
+            has_before=shown[0],
+            has_after=shown[1],
+            near=near[0] / (near[0] + 2),
+            far=far[0] / (far[0] + 2),
+            mismatch=moved[0] - moved[1],
+            before=differences[0],
+            after=differences[1],
+            sharper=sharper * (evidence.size == evidence.gap.size),
+            near_step=near[1] / (near[0] + 0.2) + offset,
+            near_level=near[2] / (near[0] + 0.2) + offset,
+            far_step=far[1] / (far[0] + 0.2) + offset,
+            far_level=far[2] / (far[0] + 0.2) + offset,
+            guide=(known.guide - draft) * known.seen,
+            pending=known.pending,
+            recent=known.recent,
+            coming=known.coming,
+        )
+        replay = self.replay
+        scalars = [20 * replay.lag, 20 * replay.edge_lag, 2 * replay.spread]
+        return {
+            "gains": np.append(inputs["gains"], gains).astype(np.float32).reshape(4, 1, 1),
+            "planes": np.stack(clues, dtype=np.float32),
+            "fine_flows": np.dstack(flows).transpose(2, 0, 1),
+            "blend": fields[4:],
+            "scalars": np.append(inputs["scalars"], scalars).astype(np.float32).reshape(-1, 1, 1),
+        }

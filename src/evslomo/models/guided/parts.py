@@ -1,0 +1,85 @@
+"""What the networks of both passes are built from."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from evslomo.models.layers import zero_conv
+from evslomo.models.precision import lowered
+
+WINDOWS = (3, 7, 19)  # sides of the Lucas-Kanade windows, in cells of four pixels
+
+
+def easing(tau: Tensor) -> Tensor:
+    """Learned corrections fade out towards the key frames, so that the output meets them."""
+    return (12 * tau * (1 - tau)).clamp(max=1)
+
+
+def shrink(planes: Tensor) -> Tensor:
+    rows = planes[..., ::2, :] + planes[..., 1::2, :]
+    return (rows[..., ::2] + rows[..., 1::2]) * 0.25
+
+
+def magnitude(difference: Tensor) -> Tensor:
+    """The size of a difference in brightness, on a scale that suits small and large ones."""
+    return difference.abs().mul_(8).sqrt_()
+
+
+def smoothing(image: Tensor) -> Tensor:
+    """What each pixel lacks of the mean of its four neighbours."""
+    padded = F.pad(image, (1, 1, 1, 1), "replicate")
+    around = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] + padded[..., 2:, 1:-1]
+    return (around + padded[..., :-2, 1:-1]) / 4 - image
+
+
+def _box(planes: Tensor, side: int) -> Tensor:
+    """The mean over a window; what lies outside the picture counts as zero."""
+    padded = F.pad(planes, [side // 2] * 4)
+    return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
+
+
+def lucas_kanade(
+    image: Tensor, weight: Tensor, errors: Sequence[Tensor], step: int = 1
+) -> tuple[Tensor, Tensor]:
+    """The shifts of `image` that best explain each error, and each window's texture.
+
+    A pixel of the image is `step` pixels of the working size. Shifts are in those, one for each
+    cell of four: (N, windows, errors, x or y, h, w).
+    """
+    padded = F.pad(image, (1, 1, 1, 1), "replicate")
+    gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    gy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    wx, wy = weight * gx, weight * gy
+    products = [wx * gx, wx * gy, wy * gy, *(w * error for error in errors for w in (wx, wy))]
+    cells = torch.cat([shrink(p) if step == 2 else shrink(shrink(p)) for p in products], 1)
+    sums = torch.stack([_box(cells, side) for side in WINDOWS], 1)
+    texture = sums[:, :, :1] + sums[:, :, 2:3]
+    damping = 0.02 * texture + 3e-5
+    xx, xy, yy = sums[:, :, :1] + damping, sums[:, :, 1:2], sums[:, :, 2:3] + damping
+    bx, by, scale = sums[:, :, 3::2], sums[:, :, 4::2], 2 * step / (xx * yy - xy * xy)
+    shifts = torch.stack([(yy * bx - xy * by) * scale, (xx * by - xy * bx) * scale], 3)
+    return shifts.clamp(-3 * step, 3 * step), (texture[:, :, 0] + 1e-5).log() / 4 + 1.5
+
+
+class Embed(nn.Conv2d):
+    """Each block of pixels to one feature vector."""
+
+    def __init__(self, inputs: int, outputs: int, block: int) -> None:
+        super().__init__(inputs, outputs, block, block)
+
+    def forward(self, *planes: Tensor) -> Tensor:
+        stacked = torch.cat([lowered(plane) for plane in planes], 1)
+        return super().forward(stacked.contiguous(memory_format=torch.channels_last))
+
+
+class Unfold(nn.Module):
+    """Each feature vector to a 2x2 block of outputs, in float32, that start at zero."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.conv = zero_conv(inputs, 4 * outputs, 1)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return F.pixel_shuffle(self.conv(features), 2).contiguous().float()
