@@ -20,8 +20,8 @@ from evslomo.pipeline.screen import screen, survey
 MULTIPLY_ADDS_A_SECOND, BYTES_A_SECOND = 200e9, 20e9
 
 
-def least_ms(stage) -> float:
-    return 1e3 * min(timeit.repeat(stage, number=1, repeat=12))
+def least_ms(stage, runs: int = 12) -> float:
+    return 1e3 * min(timeit.repeat(stage, number=1, repeat=runs))
 
 
 def memory_floor(stage) -> str:
@@ -60,6 +60,12 @@ def main() -> None:
     row("Network", lambda: model._layers(evidence, [0.5]), arithmetic_floor, guide_ms)
     keys = gap.first.image, gap.last.image
     row("Warp and blend", lambda: compose_image(*keys, fields), memory_floor)
+
+    def gap_ms(quality):
+        model.quality, eighths = quality, [n / 8 for n in range(1, 8)]
+        return least_ms(lambda: model.images(model.prepare(gap), eighths, keys[0]), 3)
+
+    print(f"At 8x, the best quality costs {gap_ms('best') / gap_ms('standard'):.1f} times as much.")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,23 @@ def test_events_beat_every_baseline_also_from_a_coarse_camera():
     assert score(scene, replace(recording, events=coarse)) > best_baseline + 3
 
 
+def test_the_best_quality_follows_a_vibration_more_closely():
+    def scene(time_us):
+        return shifted(time_us / 10_000 + 0.4 * np.sin(time_us / 2300))
+
+    recording = make.record(scene, make.watch(scene, on=0.1, off=0.1))
+    assert score(scene, recording, quality="best") > score(scene, recording) + 0.3
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 37), (40, 50, 3)])
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_the_best_quality_keeps_a_still_scene_without_events(shape, kind):
+    image = np.random.default_rng(0).integers(np.iinfo(kind).max, size=shape, dtype=kind)
+    still = evslomo.Recording.from_arrays([image] * 4, [0, 100, 200, 300], Events.concatenate([]))
+    (frame,) = evslomo.interpolate(still, times=[130], quality="best")
+    assert np.array_equal(frame.image, image)
+
+
 def test_the_baselines_follow_their_definitions():
     pan, dimming = make.pan(4), make.lit(make.still(), lambda t: np.exp(-t / 200_000))
     (middle,) = evslomo.interpolate(make.record(pan), times=[10_000], model="fade")

@@ -5,11 +5,13 @@ from typing import Generic, NamedTuple
 import cv2
 import numpy as np
 
-from evslomo.core import Frame, Size
+from evslomo.core import Frame, Gap, Size
 from evslomo.models.guided.evidence import Array, Evidence, Inputs, Planes
 from evslomo.models.guided.replay import FirstPass, Replay
 from evslomo.signal.flow import dis_flow, follow, joined, pixel_grid, resize_flow
 from evslomo.signal.images import blur, luminance, resize
+
+_SHOWN = 0.4  # about the share of the knots' error that the replay shows
 
 
 class Clues(NamedTuple, Generic[Array]):
@@ -37,26 +39,32 @@ class Clues(NamedTuple, Generic[Array]):
     coming: Array
 
 
-class Draft:
-    """The per-gap work of the second pass. The `replay` may be of another working size."""
+def onward_flows(gap: Gap, size: Size) -> list[np.ndarray]:
+    """The flow from each key frame to the outer one beside it; a missing one is far away."""
+    flows = [np.full((*size.shape, 2), -2 * max(size), np.float32)] * 2
+    for n, (near, far) in enumerate([(gap.first, gap.before), (gap.last, gap.after)]):
+        if far:
+            key, image = luminance(near.image, size), luminance(far.image, size)
+            rough = blur(dis_flow(key, image), 1)
+            flows[n] = joined(rough, blur(dis_flow(key, follow(image, rough, cv2.INTER_CUBIC)), 2))
+    return flows
 
-    def __init__(self, evidence: Evidence, first_pass: FirstPass, replay: Replay) -> None:
+
+class Draft:
+    """The per-gap work of the second pass. `replay` and `onward` may be of another working size."""
+
+    def __init__(
+        self, evidence: Evidence, first_pass: FirstPass, replay: Replay, onward: list[np.ndarray]
+    ) -> None:
         self.evidence, self.first_pass, self.replay = evidence, first_pass, replay
         gap = evidence.gap
         self.frames = [*evidence.frames, gap.before or gap.first, gap.after or gap.last]
         self.doubt = blur(evidence.fit(replay.doubt), 1) / (blur(evidence.count, 1) + 0.2)
-        self.outer = [
-            self._outer(key, frame)
-            for key, frame in zip(evidence.keys, (gap.before, gap.after), strict=True)
-        ]
+        self.outer = list(map(self._outer, self.frames[2:], onward))
 
-    def _outer(self, key: np.ndarray, frame: Frame | None) -> tuple[np.ndarray, np.ndarray]:
-        """An outer key frame, and the flow to it from its neighbour; a missing one is far away."""
-        if frame is None:
-            return key, np.full((*key.shape, 2), -2 * max(key.shape), np.float32)
-        image = self.evidence.fit(luminance(frame.image, self.evidence.size))
-        flow = blur(dis_flow(key, image), 1)
-        return image, joined(flow, blur(dis_flow(key, follow(image, flow, cv2.INTER_CUBIC)), 2))
+    def _outer(self, frame: Frame, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        size, fit = self.evidence.size, self.evidence.fit
+        return fit(luminance(frame.image, size)), fit(resize_flow(flow, size))
 
     def at(self, fraction: float) -> Inputs:
         """The inputs of `Polish.forward` for one new frame, and the four key frames' `gains`."""
@@ -86,6 +94,7 @@ class Draft:
         near, far = ([evidence.fit(plane) for plane in planes] for planes in sums)
         size = min(evidence.size, Size.of(knots), key=lambda size: size.pixels)
         offset = evidence.fit(resize(knots, size) / 255 - resize(evidence.cut(draft), size))
+        offset *= _SHOWN
         flows.append(evidence.fit(resize_flow(velocity, evidence.size)))
         clues = Clues(
             draft=draft,

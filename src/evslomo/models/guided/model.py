@@ -10,7 +10,7 @@ from torch import Tensor
 from evslomo.core import Clip, Frame, Gap, InputError, Size
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image, gained
-from evslomo.models.guided.draft import Draft
+from evslomo.models.guided.draft import Draft, onward_flows
 from evslomo.models.guided.evidence import Evidence, Inputs
 from evslomo.models.guided.network import Fields, GuidedNet
 from evslomo.models.guided.polish import Polish
@@ -20,7 +20,7 @@ from evslomo.models.precision import half_precision
 from evslomo.signal.images import within
 
 _FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
-_CLOSER = 1.41
+_CLOSER = 4 / 3
 
 Look = Evidence | Draft
 """The per-gap work at one working size, for one pass or for two."""
@@ -69,8 +69,8 @@ class Guided(Model):
         evidence = [Evidence(gap, size) for size in sizes]
         if self.quality == "standard" or not self.polish:
             return [*evidence]
-        replay = Replay.of(evidence[0], self._first_pass)
-        return [Draft(each, self._first_pass, replay) for each in evidence]
+        replay, onward = Replay.of(evidence[0], self._first_pass), onward_flows(gap, sizes[0])
+        return [Draft(each, self._first_pass, replay, onward) for each in evidence]
 
     def prepare(self, gap: Gap) -> list[Look]:
         """The best quality adds a closer look. Its errors differ, so the mean of both is better."""

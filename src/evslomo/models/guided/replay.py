@@ -25,7 +25,7 @@ from evslomo.signal.sums import spread
 _REACHES = (0.07, 0.2)  # shares of the gap, on each side of the target, over which events count
 _INSTANT = 0.015  # the share of the gap over which rates of change are measured
 _MOST_LAG = 0.25
-_STEPS = 8  # between the knots
+_STEPS = 16  # between the knots; a jolt within one step would mislead the second pass
 
 FirstPass = Callable[[Inputs], np.ndarray]
 """`Evidence.at` to the fields (10, H, W) that the first pass makes of it."""
