@@ -28,7 +28,7 @@ class Clues(NamedTuple, Generic[Array]):
     mismatch: Array  # between the two warped key frames
     before: Array
     after: Array
-    sharper: Array  # what a better kernel than the bicubic one would add
+    sharper: Array  # what a better kernel than the bicubic one would add, at the frames' size
     near_step: Array  # what close events ask for, judged by each one's neighbours in time
     near_level: Array  # or by all events of its pixel
     far_step: Array
@@ -72,13 +72,14 @@ class Draft:
         inputs = evidence.at(fraction)
         known, fields = Planes(*inputs["planes"]), self.first_pass(inputs)
         keys, flows = inputs["keys"], [cv2.merge(list(fields[n : n + 2])) for n in (0, 2)]
-        moved, finer = (
-            [follow(key, flow, mode) for key, flow in zip(keys, flows, strict=True)]
-            for mode in (cv2.INTER_CUBIC, cv2.INTER_LANCZOS4)
-        )
         weights, damping, residual = fields[4:8], fields[8], fields[9]
+
+        def warped(mode: int) -> list[np.ndarray]:
+            return [follow(key, flow, mode) for key, flow in zip(keys, flows, strict=True)]
+
+        moved = warped(cv2.INTER_CUBIC)
+        finer = warped(cv2.INTER_LANCZOS4) if evidence.size == evidence.gap.size else moved
         draft = np.sum(weights * [*moved, *keys], 0) * (1 - damping) + residual
-        sharper = np.sum(weights[:2] * np.subtract(finer, moved), 0)
 
         gains, shown, differences = [], [], []
         corner = (evidence.size.width - 0.5, evidence.size.height - 0.5)
@@ -108,7 +109,7 @@ class Draft:
             mismatch=moved[0] - moved[1],
             before=differences[0],
             after=differences[1],
-            sharper=sharper * (evidence.size == evidence.gap.size),
+            sharper=np.sum(weights[:2] * np.subtract(finer, moved), 0),
             near_step=near[1] / (near[0] + 0.2) + offset,
             near_level=near[2] / (near[0] + 0.2) + offset,
             far_step=far[1] / (far[0] + 0.2) + offset,
