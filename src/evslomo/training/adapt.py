@@ -90,11 +90,12 @@ def adapt(
     lessons = _at_working_size(replace(recording, frames=rest), model).delayed(-prompt.delay_us)
     tuned = _tuned(prompt, lessons, max(deadline - time.monotonic(), 1e-3) / 60, steps)
 
-    # Weights suit the long gaps that they were tuned on, so they must win on their own.
-    retimed_db, tuned_db = (_scores(each, recording, judged) for each in (prompt, tuned))
-    best, best_db = prompt, retimed_db
-    if prompt.delay_us == model.delay_us or judge(tuned_db - retimed_db).kept:
-        best, best_db = tuned, tuned_db
+    best, best_db = tuned, _scores(tuned, recording, judged)
+    if prompt.delay_us != model.delay_us:
+        # Weights suit the long gaps that they were tuned on, so they must win on their own.
+        retimed_db = _scores(prompt, recording, judged)
+        if not judge(best_db - retimed_db).kept:
+            best, best_db = prompt, retimed_db
     outcome = replace(judge(best_db - before_db), delay_us=best.delay_us)
     return best if outcome.kept else model, outcome
 
