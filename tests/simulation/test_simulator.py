@@ -7,7 +7,7 @@ import evslomo
 from evslomo.core import Events, Frame, Size
 from evslomo.io.images import write_image, write_images
 from evslomo.signal.flow import follow
-from evslomo.simulation.scenes import random_scene
+from evslomo.simulation.scenes import Layer, Scene, random_scene
 from evslomo.simulation.sensor import Sensor
 
 IDEAL = {"mismatch": 0, "noise_hz": 0, "dark": 1e-3}
@@ -51,10 +51,17 @@ def test_noise_and_hot_pixels_fire_at_their_rates():
 def test_true_flow_carries_one_view_onto_another(seed):
     scene = random_scene([], Size(160, 120), np.random.default_rng(seed))
     now, then = scene.draw(0.5, False), scene.draw(0.4, False)
-    assert now == pytest.approx(cv2.cvtColor(scene.draw(0.5), cv2.COLOR_RGB2GRAY), abs=1)
+    rounding = max(layer.glow for layer in scene.layers)
+    assert now == pytest.approx(cv2.cvtColor(scene.draw(0.5), cv2.COLOR_RGB2GRAY), abs=rounding)
     moved = follow(then, np.dstack(scene.flows(0.5, [0.4])), cv2.INTER_CUBIC)
     changed = np.abs(then - now) > 2
     assert np.median(np.abs(moved - now)[changed]) < 0.35 * np.median(np.abs(then - now)[changed])
+
+
+def test_a_glowing_object_is_brighter_than_white():
+    still, rigid = lambda _: np.array([4, 4, 0, 0, 0]), np.zeros((8, 8, 2), np.float32)
+    lamp = Layer(np.full((32, 32, 4), (200, 200, 200, 255), np.uint8), still, rigid, glow=3)
+    assert Scene(Size(8, 8), [lamp]).draw(0) == pytest.approx(600)
 
 
 def test_one_seed_twice_gives_the_same_scene_and_another_seed_another(cli, tmp_path):

@@ -96,17 +96,10 @@ def _record(
     scale = rng.choice([1, 2, 0.5, 0.25, rng.uniform(0.4, 0.95)], p=[0.7, 0.07, 0.09, 0.03, 0.11])
     grid = Size(*(round(n * scale) for n in size))
     sensed = grid if scale > 1 or rng.random() < 0.5 else size
-    shift = np.eye(2, 3)
-    shift[:, 2] = rng.normal(0, 0.4, 2) * (rng.random() < 0.12)
-    flicker, flicker_rate = rng.uniform(0.03, 0.2) * (rng.random() < 0.015), rng.uniform(15, 30)
+    optics = _event_optics(size, rng)
 
     def seen(time: float) -> Frame:
-        image: np.ndarray = lit(light(time), time) * np.float32(
-            1 + flicker * np.sin(flicker_rate * time)
-        )
-        if shift[:, 2].any():
-            image = cv2.warpAffine(image, shift, size, borderMode=cv2.BORDER_REPLICATE)
-        return Frame(round(time * GAP_US), resize(image, sensed))
+        return Frame(round(time * GAP_US), resize(optics(lit(light(time), time), time), sensed))
 
     start, end = (-1, 2) if shape.context and shape.outer_events else (0, 1)
     lead = int(np.ceil(_LEAD * steps))
@@ -150,8 +143,33 @@ def _lighting(size: Size, rng: np.random.Generator) -> Filter:
     return lit
 
 
+def _event_optics(size: Size, rng: np.random.Generator) -> Filter:
+    """What only the event camera sees: flicker, a small shift, contrast that varies over the view,
+    and in places a ghost of the scene, as from a beam splitter or in infrared.
+    """
+    shift = np.eye(2, 3)
+    shift[:, 2] = rng.normal(0, 0.4, 2) * (rng.random() < 0.12)
+    flicker, rate = rng.uniform(0.03, 0.2) * (rng.random() < 0.015), rng.uniform(15, 30)
+    unevenness = rng.uniform(0.05, 0.3) * (rng.random() < 0.2)
+    contrast = np.exp(unevenness * clouds(size, int(rng.integers(2, 8)), 1, rng))
+    haunted = (2 * clouds(size, int(rng.integers(3, 8)), 1, rng) - 1).clip(0, 1)
+    ghost = log_uniform(rng, 0.5, 3) * (rng.random() < 0.12)
+
+    def seen(image: np.ndarray, time: float) -> np.ndarray:
+        image = image * np.float32(1 + flicker * np.sin(rate * time))
+        if shift[:, 2].any():
+            image = cv2.warpAffine(image, shift, size, borderMode=cv2.BORDER_REPLICATE)
+        if ghost:
+            image = image * np.exp(ghost * haunted * (np.minimum(image[::-1] / 255, 1) - 0.5))
+        return 100 * (image / 100) ** contrast if unevenness else image
+
+    return seen
+
+
 def _camera(size: Size, rng: np.random.Generator) -> Filter:
-    """A frame camera: drifting exposure, shot noise, a fixed pattern of pixels and rows, 8 bits."""
+    """A frame camera: drifting exposure, shot noise, a fixed pattern of pixels and rows, faulty
+    pixels, a black level that may cut off the shadows, and 8 bits.
+    """
     noise = log_uniform(rng, 0.25, 4)
     floor = rng.choice([0.3, 1.5])
     drift = rng.normal(0, rng.choice([0.001, 0.01, 0.08], p=[0.7, 0.2, 0.1]))
@@ -159,6 +177,9 @@ def _camera(size: Size, rng: np.random.Generator) -> Filter:
         0, rng.uniform(0, 1), (size.height, 1)
     )
     fixed = np.rot90(fixed, int(rng.integers(2))) * min(noise, 2) * (rng.random() < 0.3)
+    if fixed.any() and rng.random() < 0.5:
+        fixed += rng.normal(0, 12, size.shape) * (rng.random(size.shape) < 0.003)
+    fixed -= rng.uniform(0, 25) * (rng.random() < 0.12)
 
     def capture(image: np.ndarray, time: float) -> np.ndarray:
         image = image * np.float32(np.exp(drift * time))

@@ -32,11 +32,15 @@ def pose_matrix(pose: np.ndarray, texture: Size, texels: float) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """An RGBA uint8 texture on a path. `bend` (H, W, 2) shifts where it is sampled, in pixels."""
+    """An RGBA uint8 texture on a path. `bend` (H, W, 2) shifts where it is sampled, in pixels.
+
+    `glow` multiplies its brightness, which may then be beyond a frame camera's white.
+    """
 
     texture: np.ndarray
     path: Path
     bend: np.ndarray
+    glow: float = 1
 
     @cached_property
     def grey(self) -> np.ndarray:
@@ -46,7 +50,8 @@ class Layer:
         pose = self.path(time)
         matrix = pose_matrix(pose, Size.of(self.texture), TEXELS).astype(np.float32)
         texture = self.texture if canvas.shape[2] == 3 else self.grey
-        _paint(canvas, texture, matrix, self.bend, np.float32(pose[4] * TEXELS), mirrored)
+        amount, glow = np.float32(pose[4] * TEXELS), np.float32(self.glow)
+        _paint(canvas, texture, matrix, self.bend, amount, glow, mirrored)
 
     def flow(self, time: float, to: float) -> np.ndarray:
         """Where the point of this layer that is under each pixel at `time` is at time `to`."""
@@ -71,7 +76,7 @@ class Scene:
     layers: Sequence[Layer]
 
     def draw(self, time: float, colour: bool = True) -> np.ndarray:
-        """(H, W, 3) or (H, W) float32 from 0 to 255."""
+        """(H, W, 3) or (H, W) float32, with white at 255."""
         canvas = np.zeros((*self.size.shape, 3 if colour else 1), np.float32)
         for n, layer in enumerate(self.layers):
             layer.paint(canvas, time, mirrored=n == 0)
@@ -98,6 +103,7 @@ def _paint(
     matrix: np.ndarray,
     bend: np.ndarray,
     amount: np.float32,
+    glow: np.float32,
     mirrored: bool,
 ) -> None:
     """Lay a texture, whose last channel is opacity, over the canvas by bilinear sampling."""
@@ -121,7 +127,7 @@ def _paint(
                 if c == channels:
                     alpha = value / 255
                 else:
-                    canvas[y, x, c] += alpha * (value - canvas[y, x, c])
+                    canvas[y, x, c] += alpha * (glow * value - canvas[y, x, c])
 
 
 def wandering(stops: Sequence[np.ndarray], position: float) -> np.ndarray:
@@ -156,7 +162,10 @@ def random_path(start: Sequence[float], speeds: Sequence[float], rng: np.random.
 
 
 def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Generator) -> Scene:
-    """A background, still or moving, behind objects from a few pixels to most of the view."""
+    """A background, still or moving, behind objects from a few pixels to most of the view.
+
+    In a rigid scene most objects stand still, and the nearer ones pass the camera faster.
+    """
     view = max(size)
     camera_px = log_uniform(rng, 0.7, 32) * (rng.random() < 0.68)
     side = TEXELS * (view + 60)
@@ -167,6 +176,7 @@ def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Genera
     layers = [Layer(back, camera, clouds(size, int(rng.integers(2, 6)), 2, rng))]
 
     small = rng.choice([0.3, 1], p=[0.85, 0.15] if camera_px else [0.4, 0.6])
+    rigid, nearness = camera_px and rng.random() < 0.3, 1.0
     for _ in range(rng.integers(3, 9) if small == 1 else rng.integers(6)):
         across = log_uniform(rng, 8, 48) if rng.random() < small else view * rng.uniform(0.25, 1)
         side = int(TEXELS * across)
@@ -179,10 +189,15 @@ def random_scene(photos: Sequence[np.ndarray], size: Size, rng: np.random.Genera
             speed = camera_px * log_uniform(rng, 0.1, 0.8)
         spin = min(speed / across, 0.6) * rng.random() ** 2 * 1.5
         speeds = [speed, speed, spin, spin / 3, 0.35 * min(speed, 12) * rng.random() ** 2]
+        share = rng.choice([0, 1, 1, 1])
+        if rigid and rng.random() < 0.9:
+            nearness *= log_uniform(rng, 1, 1 + 1 / np.sqrt(1 + camera_px * nearness / 4))
+            speeds, share = [0] * 5, nearness
         own = random_path([*rng.uniform(0, size), rng.uniform(0, 7)], speeds, rng)
-        path = _carried(own, camera, rng.choice([0, 1, 1, 1]))
         texture = np.dstack([colours, outline(side, rng)])
-        layers.append(Layer(texture, path, clouds(size, int(rng.integers(3, 10)), 2, rng)))
+        bends = clouds(size, int(rng.integers(3, 10)), 2, rng)
+        glow = log_uniform(rng, 1.2, 4) if rng.random() < 0.25 else 1
+        layers.append(Layer(texture, _carried(own, camera, share), bends, glow))
     return Scene(size, layers)
 
 
