@@ -104,8 +104,7 @@ def _record(
     start, end = (-1, 2) if shape.context and shape.outer_events else (0, 1)
     lead = int(np.ceil(_LEAD * steps))
     ticks = range(start * steps - lead, end * steps + (lead + 3) // 4 + 1)
-    sensor = Sensor.sensitive(rng) if rng.random() < 0.45 else Sensor.random(rng)
-    chunks = sensor.watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
+    chunks = _sensor(rng).watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
     events = Events.concatenate(chunks).during(Span(start * GAP_US, end * GAP_US))
     before, after = (frame(n) if shape.context and rng.random() < 0.9 else None for n in (-1, 2))
     gap = Gap(frame(0), frame(1), _binned(events, sensed, grid, rng), grid, before, after)
@@ -114,6 +113,14 @@ def _record(
         events=gap.events.during(Span((before or gap.first).time_us, (after or gap.last).time_us)),
     )
     return Clip(_spoiled(gap, rng), [frame(time) for time in moments])
+
+
+def _sensor(rng: np.random.Generator) -> Sensor:
+    """A sensitive, prompt sensor, or any other: those are nearly always late, as a DAVIS is."""
+    if rng.random() < 0.45:
+        return Sensor.sensitive(rng)
+    sensor, latency_us = Sensor.random(rng), log_uniform(rng, 150, 1500) * (rng.random() < 0.9)
+    return replace(sensor, delay_us=sensor.delay_us + round(latency_us))
 
 
 def _lighting(size: Size, rng: np.random.Generator) -> Filter:
