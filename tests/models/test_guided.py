@@ -12,8 +12,10 @@ from evslomo.core import Events, Frame, Gap, InputError, Size, gaps
 from evslomo.models import build_model, load_model
 from evslomo.models.base import to_image
 from evslomo.models.catalogue import weights_bytes
-from evslomo.models.guided.compose import compose
+from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
+from evslomo.models.guided.knots import Knots
+from evslomo.models.guided.parts import consensus
 from evslomo.models.guided.replay import Replay
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.scoring.metrics import psnr
@@ -113,6 +115,48 @@ def test_the_replay_shows_a_knot_that_is_a_fifth_of_a_pixel_off():
     assert np.median(velocity, (0, 1)) == pytest.approx([4, 0], abs=0.25)  # at half size
 
 
+def test_the_steady_detour_keeps_an_acceleration_and_drops_a_jolt():
+    detours_px = [4 * t * (1 - t) + 0.7 * (t == 0.5) for t in np.arange(9) / 8]
+    detours = [np.full((*make.SHAPE, 2), px, np.float32) for px in detours_px]
+    fields = np.zeros((11, *make.SHAPE), np.float32)
+    steady, _ = Knots([shifted(0)] * 9, detours).around(0.5, fields)
+    assert steady == pytest.approx(1 + 0.7 * 0.234, abs=0.01)  # that knot's share in the fit
+
+
+@pytest.mark.parametrize(("fraction", "blot"), [(0.5, 20), (0.5 + 1 / 64, 15), (0.999, 0)])
+def test_the_knots_around_a_frame_show_what_only_its_own_knot_has(fraction, blot):
+    images = [shifted(n / 2) + 20 * (n == 8) for n in range(17)]
+    fields = np.zeros((11, *make.SHAPE), np.float32)
+    fields[0], fields[2] = -8 * fraction, 8 * (1 - fraction)
+    _, (near, far) = Knots(images, [np.dstack(fields[4:6])] * 17).around(fraction, fields)
+    assert far[:, 10:-10].mean() == pytest.approx(-blot, abs=0.1)
+    assert near[:, 10:-10].mean() == pytest.approx(-blot + 1.25 * (blot == 15), abs=0.1)
+    assert max(near[:, 10:-10].std(), far[:, 10:-10].std()) < 1
+
+
+@pytest.mark.parametrize("shake_px", [0, 0.4])
+def test_consensus_mends_a_stray_detour_and_spares_another_object(shake_px):
+    image = torch.rand(1, 1, 60, 60, generator=torch.Generator().manual_seed(0))
+    travel = torch.zeros(1, 2, 30, 30)
+    travel[:, 0, :15], travel[:, 0, 15:] = 3, 9  # far and near
+    detour = 0.1 * travel
+    detour[:, 1] = shake_px
+    detour[0, 0, 14, 8] += 0.25
+    detour[0, :, 16:18, 20:22] = 20
+    pace, both = consensus(image, detour, travel)[0]
+    assert both[:, 14, 8].tolist() == pytest.approx([-0.235, 0], abs=0.02)
+    assert both[:, 16, 20].abs().max() < 0.05
+    assert both[:, 15, 15].abs().max() < 0.02
+    assert pace[1, 15, 15] == pytest.approx(-shake_px / (1 + shake_px**2), abs=0.01)
+
+
+def test_greying_takes_colour_away_and_keeps_luminance():
+    red = np.full((4, 4, 3), (200, 40, 40), np.uint8)  # its luminance is 88
+    fields = np.zeros((11, 4, 4), np.float32)
+    fields[4], fields[10] = 1, 0.75
+    assert compose_image(red, red, fields)[0, 0].tolist() == [116, 76, 76]
+
+
 def test_the_second_pass_trains_alone_and_starts_from_the_first():
     torch.manual_seed(0)
     model, rng = build_model("guided", {"polish": 12}), np.random.default_rng(0)
@@ -157,12 +201,13 @@ def test_a_training_sample_keeps_its_flows_true_when_mirrored_and_cut():
             name: value[None].float() for name, value in model.sample(studied, 32, rng).items()
         }
         flows = torch.nn.functional.interpolate(batch["true_flows"], scale_factor=2)
-        rest = torch.tensor([0.5, 0.5, 0, 0, 0, 0]).view(1, 6, 1, 1).expand(1, 6, 32, 32)
-        moved, unmoved = (
-            compose(*batch["colours"].chunk(2, 1), torch.cat([f, rest], 1), batch["origin"])
-            for f in (flows, 0 * flows)
-        )
-        assert (moved - batch["truth"]).abs().mean() < 0.7 * (unmoved - batch["truth"]).abs().mean()
+        rest = torch.tensor([0.5, 0.5, 0, 0, 0, 0, 0]).view(1, 7, 1, 1).expand(1, 7, 32, 32)
+        errors = []
+        for x, y in ((1, 1), (0, 0), (-1, 1), (1, -1)):
+            fields = torch.cat([flows * torch.tensor([x, y, x, y]).view(4, 1, 1), rest], 1)
+            moved = compose(*batch["colours"].chunk(2, 1), fields, batch["origin"])
+            errors.append((moved - batch["truth"]).abs().mean())
+        assert errors[0] < min(errors[1:])
 
 
 def test_rendering_stays_on_the_models_device():

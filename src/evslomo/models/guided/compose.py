@@ -19,21 +19,21 @@ Planar = TypeVar("Planar", np.ndarray, Tensor)
 
 
 def gained(fields: Planar, gains: Planar) -> Planar:
-    """Fields (..., 10, H, W), changed in place to brighten the key frames by (..., 2, 1, 1)."""
+    """Fields (..., 11, H, W), changed in place to brighten the key frames by (..., 2, 1, 1)."""
     fields[..., 4:6, :, :] *= gains
     fields[..., 6:8, :, :] *= gains
     return fields
 
 
 def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None = None) -> Tensor:
-    """The new frame from key frames (N, 1 or 3, H, W) and `fields` (N, 10, h, w).
+    """The new frame from key frames (N, 1 or 3, H, W) and `fields` (N, 11, h, w).
 
-    The fields are two flows, four weights, damping and residual, as `Fields` describes. They
-    are stretched over the key frames or, given an `origin`, cover a window that starts there.
+    The fields are two flows, four weights, damping, residual and greying, as `Fields` describes.
+    They are stretched over the key frames or, given an `origin`, cover a window that starts there.
     """
     if origin is None:
         (height, width), (h, w) = first.shape[-2:], fields.shape[-2:]
-        stretch = fields.new_tensor([width / w, height / h] * 2 + [1] * 6).view(-1, 1, 1)
+        stretch = fields.new_tensor([width / w, height / h] * 2 + [1] * 7).view(-1, 1, 1)
         fields = F.interpolate(fields * stretch, (height, width), mode="bilinear")
         unmoved, origin = [first, last], fields.new_zeros(())
     else:
@@ -42,11 +42,12 @@ def compose(first: Tensor, last: Tensor, fields: Tensor, origin: Tensor | None =
                 2, 1
             )
         )
-    back, on, weights, damping, residual = fields.split([2, 2, 4, 1, 1], 1)
+    back, on, weights, damping, residual, greying = fields.split([2, 2, 4, 1, 1, 1], 1)
     moved = [warp(first, back + origin, "bicubic"), warp(last, on + origin, "bicubic")]
     mixture = (torch.stack(moved + unmoved, 1) * weights[:, :, None]).sum(1)
     luma = mixture.new_tensor(_LUMA if mixture.shape[1] == 3 else [1]).view(-1, 1, 1)
-    return mixture + residual - damping * (mixture * luma).sum(1, keepdim=True)
+    grey = (mixture * luma).sum(1, keepdim=True)
+    return (1 - greying) * mixture + (greying - damping) * grey + residual
 
 
 def compose_image(first: np.ndarray, last: np.ndarray, fields: np.ndarray) -> np.ndarray:
@@ -70,7 +71,7 @@ def compose_image(first: np.ndarray, last: np.ndarray, fields: np.ndarray) -> np
         images = tuple(
             np.require(i, None, ("C", "W")).ravel() for i in (*moved, first[rows], last[rows])
         )
-        _blend(images, band[4:].reshape(6, -1), luma, white, out[rows].ravel())
+        _blend(images, band[4:].reshape(7, -1), luma, white, out[rows].ravel())
     return out
 
 
@@ -101,16 +102,16 @@ def _blend(
     out: np.ndarray,
 ) -> None:
     """Flat arrays. The length of `luma` fixes the channels at compile time, so this vectorises."""
-    (a, b, c, d), damping, residual = images, planes[4], planes[5]
+    (a, b, c, d), damping, residual, greying = images, planes[4], planes[5], planes[6]
     wa, wb, wc, wd = planes[0], planes[1], planes[2], planes[3]
     for i in range(len(wa)):
-        shift = residual[i] * white + np.float32(0.5)
+        grey = np.float32(0)
         for k in range(len(luma)):
             j = len(luma) * i + k
-            shift -= (
-                damping[i] * luma[k] * (wa[i] * a[j] + wb[i] * b[j] + wc[i] * c[j] + wd[i] * d[j])
-            )
+            grey += luma[k] * (wa[i] * a[j] + wb[i] * b[j] + wc[i] * c[j] + wd[i] * d[j])
+        shift = (greying[i] - damping[i]) * grey + residual[i] * white + np.float32(0.5)
         for k in range(len(luma)):
             j = len(luma) * i + k
-            value = wa[i] * a[j] + wb[i] * b[j] + wc[i] * c[j] + wd[i] * d[j] + shift
+            value = wa[i] * a[j] + wb[i] * b[j] + wc[i] * c[j] + wd[i] * d[j]
+            value = (np.float32(1) - greying[i]) * value + shift
             out[j] = np.int32(min(max(value, np.float32(0)), white))

@@ -7,7 +7,8 @@ import numpy as np
 
 from evslomo.core import Frame, Gap, Size
 from evslomo.models.guided.evidence import Array, Evidence, Inputs, Planes
-from evslomo.models.guided.replay import FirstPass, Replay
+from evslomo.models.guided.knots import FirstPass, Knots
+from evslomo.models.guided.replay import Replay
 from evslomo.signal.flow import dis_flow, follow, joined, pixel_grid, resize_flow
 from evslomo.signal.images import blur, luminance, resize
 
@@ -37,6 +38,10 @@ class Clues(NamedTuple, Generic[Array]):
     pending: Array
     recent: Array
     coming: Array
+    closing: Array
+    added: Array  # what the first pass added to its blend of the key frames
+    near_knots: Array  # what the first pass shows a little earlier and later, on a straight path
+    far_knots: Array
 
 
 def onward_flows(gap: Gap, size: Size) -> list[np.ndarray]:
@@ -51,12 +56,18 @@ def onward_flows(gap: Gap, size: Size) -> list[np.ndarray]:
 
 
 class Draft:
-    """The per-gap work of the second pass. `replay` and `onward` may be of another working size."""
+    """The per-gap work of the second pass. All but `evidence` may be of another working size."""
 
     def __init__(
-        self, evidence: Evidence, first_pass: FirstPass, replay: Replay, onward: list[np.ndarray]
+        self,
+        evidence: Evidence,
+        first_pass: FirstPass,
+        knots: Knots,
+        replay: Replay,
+        onward: list[np.ndarray],
     ) -> None:
-        self.evidence, self.first_pass, self.replay = evidence, first_pass, replay
+        self.evidence, self.first_pass = evidence, first_pass
+        self.knots, self.replay = knots, replay
         gap = evidence.gap
         self.frames = [*evidence.frames, gap.before or gap.first, gap.after or gap.last]
         self.doubt = blur(evidence.fit(replay.doubt), 1) / (blur(evidence.count, 1) + 0.2)
@@ -79,7 +90,8 @@ class Draft:
 
         moved = warped(cv2.INTER_CUBIC)
         finer = warped(cv2.INTER_LANCZOS4) if evidence.size == evidence.gap.size else moved
-        draft = np.sum(weights * [*moved, *keys], 0) * (1 - damping) + residual
+        blend = np.sum(weights * [*moved, *keys], 0)
+        draft = blend * (1 - damping) + residual
 
         gains, shown, differences = [], [], []
         corner = (evidence.size.width - 0.5, evidence.size.height - 0.5)
@@ -96,7 +108,8 @@ class Draft:
         size = min(evidence.size, Size.of(knots), key=lambda size: size.pixels)
         offset = evidence.fit(resize(knots, size) / 255 - resize(evidence.cut(draft), size))
         offset *= _SHOWN
-        flows.append(evidence.fit(resize_flow(velocity, evidence.size)))
+        steady, around = self.knots.around(fraction, evidence.cut(fields))
+        flows += [evidence.fit(resize_flow(flow, evidence.size)) for flow in (velocity, steady)]
         clues = Clues(
             draft=draft,
             active=known.active,
@@ -118,6 +131,10 @@ class Draft:
             pending=known.pending,
             recent=known.recent,
             coming=known.coming,
+            closing=known.closing,
+            added=draft - blend,
+            near_knots=evidence.fit(around[0]) / 255,
+            far_knots=evidence.fit(around[1]) / 255,
         )
         replay = self.replay
         scalars = [20 * replay.lag, 20 * replay.edge_lag, 2 * replay.spread]

@@ -12,6 +12,7 @@ from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image, gained
 from evslomo.models.guided.draft import Draft, onward_flows
 from evslomo.models.guided.evidence import Evidence, Inputs
+from evslomo.models.guided.knots import Knots, rehearse
 from evslomo.models.guided.network import Fields, GuidedNet
 from evslomo.models.guided.polish import Polish
 from evslomo.models.guided.replay import Replay
@@ -69,8 +70,9 @@ class Guided(Model):
         evidence = [Evidence(gap, size) for size in sizes]
         if self.quality == "standard" or not self.polish:
             return [*evidence]
-        replay, onward = Replay.of(evidence[0], self._first_pass), onward_flows(gap, sizes[0])
-        return [Draft(each, self._first_pass, replay, onward) for each in evidence]
+        images, detours = rehearse(evidence[0], self._first_pass)
+        shared = Knots(images, detours), Replay(evidence[0], images), onward_flows(gap, sizes[0])
+        return [Draft(each, self._first_pass, *shared) for each in evidence]
 
     def prepare(self, gap: Gap) -> list[Look]:
         """The best quality adds a closer look. Its errors differ, so the mean of both is better."""
@@ -153,8 +155,10 @@ class Guided(Model):
 
 
 def _picture_loss(batch: Batch, layers: Sequence[Tensor]) -> Tensor:
-    error = -batch["truth"]
+    truth = batch["truth"]
+    error = -truth
     for keys, fields in zip(batch["colours"].chunk(len(layers), 1), layers, strict=True):
         first, last = keys.chunk(2, 1)
         error = error + compose(first, last, fields, batch["origin"])
+    error = error.masked_fill((truth == 1) & (error > 0), 0)  # The output is cut off at white too.
     return (error.square().mean((1, 2, 3)) + _FLOOR).log().mean()

@@ -16,11 +16,15 @@ from evslomo.models.guided.parts import (
     WINDOWS,
     Embed,
     Unfold,
+    consensus,
     easing,
+    lengths,
     lucas_kanade,
     magnitude,
     shrink,
     smoothing,
+    to_flows,
+    to_motion,
 )
 from evslomo.models.layers import UNet, conv, enlarge, landing, sample, zero_conv
 
@@ -34,22 +38,12 @@ class Fields(NamedTuple):
     weights: Tensor  # (N, 4, H, W): of both warped key frames, then of both as they are
     damping: Tensor  # (N, 1, H, W): the share of the mixture's luminance to take away
     residual: Tensor  # (N, 1, H, W): the luminance to add
+    greying: Tensor  # (N, 1, H, W): the share of the mixture's colour to take away
     stages: list[Tensor]  # the flows after each pass, for training
 
     def stacked(self) -> Tensor:
-        """(N, 10, H, W), as `compose` takes them."""
-        return torch.cat([enlarge(self.flows), self.weights, self.damping, self.residual], 1)
-
-
-def _to_flows(motion: Tensor, tau: Tensor) -> Tensor:
-    detour, travel = motion.chunk(2, 1)
-    back = detour - tau * travel
-    return torch.cat([back, back + travel], 1)
-
-
-def _to_motion(flows: Tensor, tau: Tensor) -> Tensor:
-    back, on = flows.chunk(2, 1)
-    return torch.cat([torch.lerp(back, on, tau), on - back], 1)
+        """(N, 11, H, W), as `compose` takes them."""
+        return torch.cat([enlarge(self.flows), *self[1:-1]], 1)
 
 
 class View(NamedTuple):
@@ -63,7 +57,7 @@ class View(NamedTuple):
 
     def warped(self, motion: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Both key frames moved to the target, their even mix, and where each lies in view."""
-        flows = _to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
+        flows = to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
         flows = (flows + self.origin[:, None]).flatten(0, 1)
         flows = enlarge(flows) if self.step == 1 else flows
         points = landing(flows, self.keys.shape, self.step)
@@ -87,7 +81,7 @@ class Choose(nn.Module):
         self, view: View, flows: Tensor, context: Tensor, ease: Tensor
     ) -> tuple[Tensor, Tensor]:
         known = view.planes
-        guided, even = (_to_motion(pair, view.tau) for pair in flows.chunk(2, 1))
+        guided, even = (to_motion(pair, view.tau) for pair in flows.chunk(2, 1))
         still = torch.lerp(known.first, known.last, view.tau)
         errors = [known.first - known.last, known.guide - still, known.closing]
         for motion in (guided, even):
@@ -148,6 +142,20 @@ class Refine(nn.Module):
         return motion + ease * (enlarge(update) + 0.3 * self.out(hidden)), hidden
 
 
+class Agree(nn.Module):
+    """Draw each detour towards what the motion around it implies, as far as that seems right."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hints = Embed(4, width, 1)
+        self.gates = nn.Sequential(nn.ReLU(), conv(width, width, 1), zero_conv(width, 2, 1))
+
+    def forward(self, view: View, motion: Tensor, hidden: Tensor) -> Tensor:
+        shifts = consensus(view.warped(motion)[2], *shrink(motion.detach()).chunk(2, 1))
+        shares = self.gates(hidden + self.hints(lengths(shifts))).float().contiguous() + 0.2
+        return motion + F.pad(enlarge((shares[:, :, None] * shifts).sum(1)), (0, 0, 0, 0, 0, 2))
+
+
 class Fuse(nn.Module):
     """Weigh the warped key frames, the unmoved ones and the guide at every pixel."""
 
@@ -158,7 +166,7 @@ class Fuse(nn.Module):
         self.middle = conv(width, width)
         self.up = nn.Conv2d(width, fine, 1)
         self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
-        self.out = Unfold(fine, 9)
+        self.out = Unfold(fine, 10)
 
     def forward(
         self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
@@ -180,14 +188,14 @@ class Fuse(nn.Module):
         )
         coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
         fine = enlarge(coarse).add_(fine).relu_()
-        logits, gates = self.out(fine + self.body(fine)).mul_(ease).split([4, 5], 1)
+        logits, gates = self.out(fine + self.body(fine)).mul_(ease).split([4, 6], 1)
 
         even = torch.cat([1 - tau, tau], 1)
         prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
         weights = prior * (2 * logits).clamp(-12, 12).exp()
         weights = weights / weights.sum(1, keepdim=True)
         mixture = (weights * torch.cat([a, b, known.first, known.last], 1)).sum(1, keepdim=True)
-        trust, lead, smooth, quiet, rest = gates.split(1, 1)
+        trust, lead, smooth, quiet, rest, grey = gates.split(1, 1)
         trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
         guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
         residual = trust * (guide - mixture) + smooth * blurring + 0.05 * rest
@@ -195,8 +203,11 @@ class Fuse(nn.Module):
 
         # Where the guide takes over, detail finer than the working size is a ghost: damp it.
         damping = trust * trust * known.active
+        # Where it overrules the blend, the blend may have the colour of another object.
+        overruled = (8 * residual.detach()).square()
+        greying = torch.sigmoid(2 * grey) * overruled / (1 + overruled) * known.active
         weights = torch.lerp(F.pad(even, (0, 0, 0, 0, 2, 0)), weights, known.active)
-        return weights, damping, residual * known.active + damping * mixture
+        return weights, damping, residual * known.active + damping * mixture, greying
 
 
 class GuidedNet(nn.Module):
@@ -207,6 +218,7 @@ class GuidedNet(nn.Module):
         self.context = nn.Sequential(conv(SCALARS, width, 1), nn.Conv2d(width, width, 1))
         self.choose = Choose(width)
         self.refine = nn.ModuleList(Refine(width, 4 // step) for step in passes)
+        self.agree = Agree(width)
         self.fuse = Fuse(width, fine)
 
     def forward(
@@ -226,9 +238,11 @@ class GuidedNet(nn.Module):
         }
         context = self.context(2 * scalars - 1)
         motion, hidden = self.choose(views[2], flows, context, ease)
-        stages = [_to_flows(motion, tau)]
+        stages = [to_flows(motion, tau)]
         for step, refine in zip(self.passes, self.refine, strict=True):
             motion, hidden = refine(views[step], motion, hidden + context, ease)
-            stages.append(_to_flows(motion, tau))
-        weights, damping, residual = self.fuse(views[1], motion, hidden + context, ease)
-        return Fields(stages[-1], weights, damping, residual, stages)
+            stages.append(to_flows(motion, tau))
+        motion = self.agree(views[2], motion, hidden + context)
+        stages.append(to_flows(motion, tau))
+        weights, damping, residual, greying = self.fuse(views[1], motion, hidden + context, ease)
+        return Fields(stages[-1], weights, damping, residual, greying, stages)

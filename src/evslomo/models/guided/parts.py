@@ -17,6 +17,18 @@ def easing(tau: Tensor) -> Tensor:
     return (12 * tau * (1 - tau)).clamp(max=1)
 
 
+def to_flows(motion: Tensor, tau: Tensor) -> Tensor:
+    detour, travel = motion.chunk(2, 1)
+    back = detour - tau * travel
+    return torch.cat([back, back + travel], 1)
+
+
+def to_motion(flows: Tensor, tau: Tensor) -> Tensor:
+    """The detour and the travel, from the flows to the first and to the last key frame."""
+    back, on = flows.chunk(2, 1)
+    return torch.cat([torch.lerp(back, on, tau), on - back], 1)
+
+
 def shrink(planes: Tensor) -> Tensor:
     rows = planes[..., ::2, :] + planes[..., 1::2, :]
     return (rows[..., ::2] + rows[..., 1::2]) * 0.25
@@ -40,6 +52,13 @@ def _box(planes: Tensor, side: int) -> Tensor:
     return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
 
 
+def _gradients(image: Tensor) -> tuple[Tensor, Tensor]:
+    """Twice the slope along x and y."""
+    padded = F.pad(image, (1, 1, 1, 1), "replicate")
+    gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    return gx, padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+
+
 def lucas_kanade(
     image: Tensor, weight: Tensor, errors: Sequence[Tensor], step: int = 1
 ) -> tuple[Tensor, Tensor]:
@@ -48,9 +67,7 @@ def lucas_kanade(
     A pixel of the image is `step` pixels of the working size. Shifts are in those, one for each
     cell of four: (N, windows, errors, x or y, h, w).
     """
-    padded = F.pad(image, (1, 1, 1, 1), "replicate")
-    gx = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    gy = padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]
+    gx, gy = _gradients(image)
     wx, wy = weight * gx, weight * gy
     products = [wx * gx, wx * gy, wy * gy, *(w * error for error in errors for w in (wx, wy))]
     cells = torch.cat([shrink(p) if step == 2 else shrink(shrink(p)) for p in products], 1)
@@ -61,6 +78,38 @@ def lucas_kanade(
     bx, by, scale = sums[:, :, 3::2], sums[:, :, 4::2], 2 * step / (xx * yy - xy * xy)
     shifts = torch.stack([(yy * bx - xy * by) * scale, (xx * by - xy * bx) * scale], 3)
     return shifts.clamp(-3 * step, 3 * step), (texture[:, :, 0] + 1e-5).log() / 4 + 1.5
+
+
+def nearby(shift: Tensor) -> Tensor:
+    """A shift (..., 2, h, w) where it is small. A large one comes from another object's motion."""
+    return shift / (1 + shift.square().sum(-3, keepdim=True))
+
+
+def consensus(image: Tensor, detour: Tensor, travel: Tensor) -> Tensor:
+    """Two shifts (N, 2, x or y, h, w) that bring each cell's detour into line with those around.
+
+    A camera that changes pace puts all of a rigid scene ahead by one share of its travel; one that
+    shakes moves it all alike. The first shift allows for pace alone, the second for both. Cells
+    count along their edges' normals, and less where they disagree. `image` is twice their size.
+    """
+    slopes = torch.cat(_gradients(image), 1)
+    edges = shrink(slopes[:, :, None] * slopes[:, None])
+    edges = edges / (edges[:, :1, :1] + edges[:, 1:, 1:] + 0.01)
+    across, firmness = (edges * travel[:, None]).sum(2), edges.flatten(1, 2)[:, ::3]
+    moments = torch.cat([(across * v).sum(1, keepdim=True) for v in (detour, travel)], 1)
+    miss = torch.zeros_like(detour)
+    for _ in range(2):
+        weight = 1 / (1 + 10 * miss.square().sum(1, keepdim=True))
+        ahead, scale = _box(weight * moments, WINDOWS[-1]).chunk(2, 1)
+        miss = travel * ahead / (scale + 0.01) - detour
+    off, total = _box(weight * torch.cat([firmness * miss, firmness], 1), WINDOWS[-1]).chunk(2, 1)
+    return nearby(torch.stack([miss, miss - off / (total + 1e-3)], 1))
+
+
+def lengths(shifts: Tensor) -> Tensor:
+    """The lengths of shifts (N, k, 2, h, w), in each cell and over a wide window: (N, 2k, h, w)."""
+    own = (8 * shifts.square().sum(2)).sqrt()
+    return torch.cat([own, 2 * _box(own, WINDOWS[-1])], 1)
 
 
 class Embed(nn.Conv2d):

@@ -5,7 +5,7 @@ events, that does not depend on where between two thresholds the pixel stood at 
 it shows errors of motion well below a tenth of a pixel.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 import cv2
@@ -14,21 +14,16 @@ import torch
 
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
-from evslomo.models.guided.compose import compose_image, gained
-from evslomo.models.guided.evidence import Evidence, Inputs
+from evslomo.models.guided.evidence import Evidence
 from evslomo.models.layers import sample
 from evslomo.signal.contrast import DARKS
 from evslomo.signal.flow import dis_flow, follow, resize_flow
-from evslomo.signal.images import luminance, resize
+from evslomo.signal.images import resize
 from evslomo.signal.sums import spread
 
 _REACHES = (0.07, 0.2)  # shares of the gap, on each side of the target, over which events count
 _INSTANT = 0.015  # the share of the gap over which rates of change are measured
 _MOST_LAG = 0.25
-_STEPS = 16  # between the knots; a jolt within one step would mislead the second pass
-
-FirstPass = Callable[[Inputs], np.ndarray]
-"""`Evidence.at` to the fields (10, H, W) that the first pass makes of it."""
 
 
 class Replay:
@@ -52,18 +47,6 @@ class Replay:
         if len(self.later) >= 16:
             self._measure()
         self.doubt = self._sums(np.abs(self.errors[1:2]))[0]
-
-    @classmethod
-    def of(cls, evidence: Evidence, first_pass: FirstPass) -> "Replay":
-        gap = evidence.gap
-        size = max(evidence.size, gap.shared_size, key=lambda size: size.pixels)
-        first, last = (luminance(key.image, size) for key in evidence.frames)
-        a, b = ((257 * key).round().astype(np.uint16) for key in (first, last))
-        inner = (
-            compose_image(a, b, evidence.cut(gained(first_pass(inputs), inputs["gains"])))
-            for inputs in (evidence.at(n / _STEPS) for n in range(1, _STEPS))
-        )
-        return cls(evidence, [first, *map(luminance, inner), last])
 
     def _sums(self, values: np.ndarray, among: slice = slice(None)) -> np.ndarray:
         """Each row of values of these events, added up on their grid."""
