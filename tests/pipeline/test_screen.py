@@ -6,7 +6,16 @@ import pytest
 
 import evslomo
 from evslomo.core import Events, Size, gaps
-from evslomo.pipeline.screen import CUT, DISAGREE, DROP_OUT, FLICKER, NO_EVENTS, screen, survey
+from evslomo.pipeline.screen import (
+    CUT,
+    DISAGREE,
+    DROP_OUT,
+    FLICKER,
+    NO_EVENTS,
+    SCRAMBLED,
+    screen,
+    survey,
+)
 from evslomo.signal.sums import counts
 
 SOUND = [None] * 4
@@ -96,6 +105,23 @@ def test_events_of_another_scene_or_of_swapped_polarity_are_not_used():
     events = make.watch(make.pan())
     assert reasons(make.record(make.pan(), make.watch(make.pan(seed=1)))) == [DISAGREE] * 4
     assert reasons(make.record(make.pan(), replace(events, p=-events.p))) == [DISAGREE] * 4
+
+
+def test_events_that_add_up_but_come_at_random_times_are_not_used():
+    events, rng = make.watch(make.pan(), on=0.03, off=0.03), np.random.default_rng(0)
+    order = np.lexsort((rng.random(len(events)), events.t // make.GAP_US))  # within each gap
+    mixed = replace(events[order], t=events.t)
+    assert set(reasons(make.record(make.pan(), mixed))) == {SCRAMBLED}
+
+
+@pytest.mark.parametrize("threshold", [0.03, 0.1, 0.3])
+@pytest.mark.parametrize("speed_px", [0.2, 0.5, 1, 1.5, 2, 3, 8])
+def test_an_even_pan_at_any_speed_is_not_scrambled(speed_px, threshold):
+    def scene(time_us):
+        return make.pan(8)(time_us * speed_px / 8)
+
+    events = make.watch(scene, on=threshold, off=threshold, mismatch=0.2, noise_hz=3)
+    assert SCRAMBLED not in reasons(make.record(scene, events))
 
 
 def test_only_what_the_event_camera_sees_is_judged():

@@ -8,13 +8,25 @@ from evslomo.core import Gap
 from evslomo.signal.agreement import Sketch, agreement, completeness
 from evslomo.signal.cuts import unrelated
 from evslomo.signal.survey import LONG_SILENCE, Survey, survey
+from evslomo.signal.timing import scrambled
 
-__all__ = ["CUT", "DISAGREE", "DROP_OUT", "FLICKER", "NO_EVENTS", "Survey", "screen", "survey"]
+__all__ = [
+    "CUT",
+    "DISAGREE",
+    "DROP_OUT",
+    "FLICKER",
+    "NO_EVENTS",
+    "SCRAMBLED",
+    "Survey",
+    "screen",
+    "survey",
+]
 
 NO_EVENTS = "no events"
 DROP_OUT = "events drop out"
 FLICKER = "lamp flicker"
 DISAGREE = "events disagree with frames"
+SCRAMBLED = "event times are scrambled"
 CUT = "scene cut"
 
 _NO_AGREEMENT, _GOOD_AGREEMENT = 0.1, 0.5
@@ -31,11 +43,11 @@ def screen(gap: Gap, survey: Survey) -> tuple[Gap, str | None]:
     if clean is None:
         return bare, CUT if _is_cut(bare, Sketch.of(bare), survey) else FLICKER
     sketch = Sketch.of(clean)
-    reason = CUT if _is_cut(clean, sketch, survey) else _fault(sketch, survey)
+    reason = CUT if _is_cut(clean, sketch, survey) else _fault(clean, sketch, survey)
     return (bare, reason) if reason else (clean, None)
 
 
-def _fault(sketch: Sketch, survey: Survey) -> str | None:
+def _fault(gap: Gap, sketch: Sketch, survey: Survey) -> str | None:
     if not sketch.count:
         return NO_EVENTS
     if sketch.silence >= LONG_SILENCE and survey.completeness:
@@ -46,6 +58,8 @@ def _fault(sketch: Sketch, survey: Survey) -> str | None:
     score = agreement([sketch], survey.contrast)
     if score is not None and score < _NO_AGREEMENT and not _is_flash(sketch, survey):
         return DISAGREE
+    if score is not None and scrambled(gap.events.during(gap.span), gap.grid):
+        return SCRAMBLED
     return None
 
 
