@@ -14,13 +14,15 @@ from evslomo.models.base import to_image
 from evslomo.models.catalogue import weights_bytes
 from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
-from evslomo.models.guided.knots import Knots
+from evslomo.models.guided.knots import Knots, remembering
 from evslomo.models.guided.parts import consensus
 from evslomo.models.guided.replay import Replay
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.scoring.metrics import psnr
 from evslomo.simulation.clips import Shape, layered_clip
 from evslomo.simulation.sensor import Sensor
+
+SIZE = Size(*make.SHAPE[::-1])
 
 
 def swerving():
@@ -115,11 +117,21 @@ def test_the_replay_shows_a_knot_that_is_a_fifth_of_a_pixel_off():
     assert np.median(velocity, (0, 1)) == pytest.approx([4, 0], abs=0.25)  # at half size
 
 
+def test_only_knots_that_come_again_are_kept_and_callers_cannot_change_them():
+    asked = []
+    recall = remembering(lambda inputs: asked.append(inputs["scalars"][0]) or np.ones(1))
+    for fraction in (0.25, 0.3125, 0.25001, 0.3125, 0.251, 0.25):
+        fields = recall({"scalars": np.array([fraction])})
+        assert fields == 1
+        fields += 1
+    assert asked == [0.25, 0.3125, 0.3125, 0.251]
+
+
 def test_the_steady_detour_keeps_an_acceleration_and_drops_a_jolt():
     detours_px = [4 * t * (1 - t) + 0.7 * (t == 0.5) for t in np.arange(9) / 8]
     detours = [np.full((*make.SHAPE, 2), px, np.float32) for px in detours_px]
     fields = np.zeros((11, *make.SHAPE), np.float32)
-    steady, _ = Knots([shifted(0)] * 9, detours).around(0.5, fields)
+    steady, _ = Knots([shifted(0)] * 9, detours, SIZE).around(0.5, fields)
     assert steady == pytest.approx(1 + 0.7 * 0.234, abs=0.01)  # that knot's share in the fit
 
 
@@ -128,7 +140,7 @@ def test_the_knots_around_a_frame_show_what_only_its_own_knot_has(fraction, blot
     images = [shifted(n / 2) + 20 * (n == 8) for n in range(17)]
     fields = np.zeros((11, *make.SHAPE), np.float32)
     fields[0], fields[2] = -8 * fraction, 8 * (1 - fraction)
-    _, (near, far) = Knots(images, [np.dstack(fields[4:6])] * 17).around(fraction, fields)
+    _, (near, far) = Knots(images, [np.dstack(fields[4:6])] * 17, SIZE).around(fraction, fields)
     assert far[:, 10:-10].mean() == pytest.approx(-blot, abs=0.1)
     assert near[:, 10:-10].mean() == pytest.approx(-blot + 1.25 * (blot == 15), abs=0.1)
     assert max(near[:, 10:-10].std(), far[:, 10:-10].std()) < 1

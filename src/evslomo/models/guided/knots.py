@@ -18,13 +18,30 @@ FirstPass = Callable[[Inputs], np.ndarray]
 """`Evidence.at` to the fields (11, H, W) that the first pass makes of it."""
 
 
+def remembering(first_pass: FirstPass) -> FirstPass:
+    """For one `Evidence`. It keeps the knots that factors of 2, 4 and 8 ask for again."""
+    kept: dict[int, np.ndarray] = {}
+
+    def recall(inputs: Inputs) -> np.ndarray:
+        eighths = 8 * inputs["scalars"][0].item()
+        if abs(eighths - (n := round(eighths))) > 1e-3:
+            return first_pass(inputs)
+        if n not in kept:
+            kept[n] = first_pass(inputs)
+        return kept[n].copy()
+
+    return recall
+
+
 class Knots:
     """`images` is luminance from key frame to key frame, and `detours` each one's flow from a
-    straight, even path, at the working size.
+    straight, even path. Those are smooth, and may be smaller than the working `size`.
     """
 
-    def __init__(self, images: Sequence[np.ndarray], detours: Sequence[np.ndarray]) -> None:
-        self.size = Size.of(detours[0])
+    def __init__(
+        self, images: Sequence[np.ndarray], detours: Sequence[np.ndarray], size: Size
+    ) -> None:
+        self.size = size
         self.images, self.detours = [resize(image, self.size) for image in images], detours
 
     def around(self, fraction: float, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -38,13 +55,15 @@ class Knots:
         shares = arc * fraction * (1 - fraction) / (arc @ arc)
         bands = np.stack([np.interp(steps, band, (0, 1, 1, 0)) for band in _BANDS])
         weights = bands / bands.sum(1, keepdims=True) - (1 - steps).clip(min=0)
-        steady, changes = np.zeros_like(travel), np.zeros((2, *self.size.shape), np.float32)
+        coarse = resize_flow(travel, Size.of(self.detours[0]))
+        steady, changes = np.zeros_like(coarse), np.zeros((2, *self.size.shape), np.float32)
         for n, (image, detour) in enumerate(zip(self.images, self.detours, strict=True)):
-            path = float(times[n] - fraction) * travel
-            steady += float(shares[n]) * follow(detour, path)
+            ahead = float(times[n] - fraction)
+            steady += float(shares[n]) * follow(detour, ahead * coarse)
             if weights[:, n].any():
-                moved = follow(image, path, cv2.INTER_CUBIC)
-                changes += weights[:, n, None, None].astype(np.float32) * moved
+                moved = follow(image, ahead * travel, cv2.INTER_CUBIC)
+                for band in np.flatnonzero(weights[:, n]):
+                    changes[band] += float(weights[band, n]) * moved
         return steady, changes
 
 
@@ -55,12 +74,12 @@ def rehearse(
     size = max(evidence.size, evidence.gap.shared_size, key=lambda size: size.pixels)
     first, last = (luminance(key.image, size) for key in evidence.frames)
     a, b = ((257 * key).round().astype(np.uint16) for key in (first, last))
-    images, detours, none = [], [], np.zeros((*evidence.size.shape, 2), np.float32)
+    images, detours, none = [], [], np.zeros((*evidence.half.shape, 2), np.float32)
     for n in range(1, _STEPS):
         inputs = evidence.at(n / _STEPS)
         fields = evidence.cut(gained(first_pass(inputs), inputs["gains"]))
         images.append(luminance(compose_image(a, b, fields)))
-        detours.append(_motion(fields, n / _STEPS, evidence.size)[0])
+        detours.append(_motion(fields, n / _STEPS, evidence.half)[0])
     return [first, *images, last], [none, *detours, none]
 
 

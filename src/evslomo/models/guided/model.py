@@ -12,7 +12,7 @@ from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image, gained
 from evslomo.models.guided.draft import Draft, onward_flows
 from evslomo.models.guided.evidence import Evidence, Inputs
-from evslomo.models.guided.knots import Knots, rehearse
+from evslomo.models.guided.knots import Knots, rehearse, remembering
 from evslomo.models.guided.network import Fields, GuidedNet
 from evslomo.models.guided.polish import Polish
 from evslomo.models.guided.replay import Replay
@@ -70,9 +70,12 @@ class Guided(Model):
         evidence = [Evidence(gap, size) for size in sizes]
         if self.quality == "standard" or not self.polish:
             return [*evidence]
-        images, detours = rehearse(evidence[0], self._first_pass)
-        shared = Knots(images, detours), Replay(evidence[0], images), onward_flows(gap, sizes[0])
-        return [Draft(each, self._first_pass, *shared) for each in evidence]
+        first_pass = remembering(self._first_pass)
+        images, detours = rehearse(evidence[0], first_pass)
+        knots, replay = Knots(images, detours, sizes[0]), Replay(evidence[0], images)
+        shared = knots, replay, onward_flows(gap, sizes[0])
+        closer = (Draft(each, self._first_pass, *shared) for each in evidence[1:])
+        return [Draft(evidence[0], first_pass, *shared), *closer]
 
     def prepare(self, gap: Gap) -> list[Look]:
         """The best quality adds a closer look. Its errors differ, so the mean of both is better."""
