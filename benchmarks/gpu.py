@@ -11,9 +11,9 @@ import torch
 
 import evslomo
 from evslomo.core import Events, Frame, Recording, Size, gaps
+from evslomo.imaging.images import resize
 from evslomo.pipeline import SlowMotion, output_times
 from evslomo.scoring.metrics import psnr
-from evslomo.signal.images import resize
 from evslomo.simulation.textures import procedural
 
 STEP_US, STEP = 8000, 4

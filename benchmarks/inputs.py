@@ -10,8 +10,8 @@ import numpy as np
 
 import evslomo
 from evslomo.core import Events, EventStream, Frame, FrameStream, Recording, Size, Span
+from evslomo.imaging.images import resize
 from evslomo.io.output import write_frames
-from evslomo.signal.images import resize
 from evslomo.simulation.recordings import sensed
 from evslomo.simulation.textures import procedural
 

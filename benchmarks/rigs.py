@@ -23,11 +23,11 @@ import numpy as np
 
 import evslomo
 from evslomo.core import Events, EventStream, Frame, Recording, Size
+from evslomo.imaging.images import blur, luminance, resize, within
 from evslomo.io.output import write_frames
 from evslomo.rig import Clock, Geometry, Undetermined, aligned
 from evslomo.rig.clock import latency_us
 from evslomo.rig.geometry import affine, centre, inside, lattice, rotation
-from evslomo.signal.images import blur, luminance, resize, within
 from evslomo.simulation.sensor import Sensor
 
 STEP_US = 4167  # Footage is played at 240 fps, whatever its own rate.

@@ -5,8 +5,8 @@ import time
 import cv2
 import numpy as np
 
+from evslomo.checks.fallback import check_gap, survey
 from evslomo.core import Events, Recording, gaps
-from evslomo.pipeline.screen import screen, survey
 
 WIDTH, HEIGHT, GAP_US, GAP_EVENTS, FRAMES = 1920, 1080, 33_333, 700_000, 9
 
@@ -36,7 +36,7 @@ def main() -> None:
         start = time.process_time()
         found = survey(recording)
         surveyed = time.process_time()
-        reasons = {screen(gap, found)[1] for gap in gaps(recording)}
+        reasons = {check_gap(gap, found)[1] for gap in gaps(recording)}
         gap_ms = (time.process_time() - surveyed) * 1e3 / (FRAMES - 1)
         print(
             f"{hot_pixels} hot pixels: survey {surveyed - start:.2f} s, "

@@ -13,9 +13,9 @@ from inputs import Clip
 from torch.utils.flop_counter import FlopCounterMode
 
 import evslomo
+from evslomo.checks.fallback import check_gap, survey
 from evslomo.core import Size, gaps
 from evslomo.models.guided.compose import compose_image
-from evslomo.pipeline.screen import screen, survey
 
 MULTIPLY_ADDS_A_SECOND, BYTES_A_SECOND = 200e9, 20e9
 
@@ -45,7 +45,7 @@ def main() -> None:
     video, events = Clip(Size(970, 625)).files()
     recording = evslomo.open(video, events=events)
     model = evslomo.load_model("guided", "cpu").requires_grad_(False)
-    gap, _ = screen(next(gaps(recording, [1], model.context)), survey(recording))
+    gap, _ = check_gap(next(gaps(recording, [1], model.context)), survey(recording))
     [evidence] = model.prepare(gap)
     fields = model._layers(evidence, [0.5])[0][2][0].numpy()
 

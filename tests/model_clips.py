@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from evslomo.core import Clip, Events, Frame, Gap
-from evslomo.signal.images import resize
+from evslomo.imaging.images import resize
 from evslomo.simulation.sensor import Sensor
 
 GAP_US = 8000

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evslomo
+from evslomo.checks.facts import EventFacts, FrameFacts
 from evslomo.core import Events, EventStream, Recording, Size
 from evslomo.io.scene import write_scene
-from evslomo.signal.facts import EventFacts, FrameFacts
 
 
 def advice(recording):

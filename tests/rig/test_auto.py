@@ -7,9 +7,9 @@ from rig_scenes import GAP_US, GRID, film, geometry_of, mounting, shaky, still, 
 
 import evslomo
 from evslomo.core import Events, EventStream, InputError, Recording, Size, Span
+from evslomo.events.sums import counts
+from evslomo.imaging.images import blur, luminance
 from evslomo.rig import Rig, aligned
-from evslomo.signal.images import blur, luminance
-from evslomo.signal.sums import counts
 
 
 def likeness(recording, gap=3):

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.voxels import voxel_grid
+from evslomo.events.voxels import voxel_grid
 from evslomo.simulation.affine import affine_clip, ratio_events
 
 

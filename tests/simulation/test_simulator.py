@@ -5,8 +5,8 @@ import pytest
 
 import evslomo
 from evslomo.core import Events, Frame, Size
+from evslomo.imaging.flow import backward_warp
 from evslomo.io.images import write_image, write_images
-from evslomo.signal.flow import follow
 from evslomo.simulation.scenes import Layer, Scene, random_scene
 from evslomo.simulation.sensor import Sensor
 
@@ -53,7 +53,7 @@ def test_true_flow_carries_one_view_onto_another(seed):
     now, then = scene.draw(0.5, False), scene.draw(0.4, False)
     rounding = max(layer.glow for layer in scene.layers)
     assert now == pytest.approx(cv2.cvtColor(scene.draw(0.5), cv2.COLOR_RGB2GRAY), abs=rounding)
-    moved = follow(then, np.dstack(scene.flows(0.5, [0.4])), cv2.INTER_CUBIC)
+    moved = backward_warp(then, np.dstack(scene.flows(0.5, [0.4])), cv2.INTER_CUBIC)
     changed = np.abs(then - now) > 2
     assert np.median(np.abs(moved - now)[changed]) < 0.35 * np.median(np.abs(then - now)[changed])
 

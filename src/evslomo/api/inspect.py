@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from evslomo.api.open import open as open_recording
+from evslomo.checks.advice import advise
+from evslomo.checks.facts import EventFacts, FrameFacts, Inspection, TriggerFacts
+from evslomo.checks.survey import survey, survey_events
 from evslomo.core import EventStream, InputError, Recording, Span
 from evslomo.rig import Rig, aligned
-from evslomo.signal.advice import advise
-from evslomo.signal.facts import EventFacts, FrameFacts, Inspection, TriggerFacts
-from evslomo.signal.survey import survey, survey_events
 
 _WINDOW_US = 40_000
 _WINDOWS = 8

@@ -7,9 +7,9 @@ import numpy as np
 from evslomo.api.open import open
 from evslomo.core import FrameStream, InputError, Recording, Size
 from evslomo.core.limits import check_frame_size, check_output_frames
+from evslomo.imaging.images import resized
 from evslomo.io.images import IMAGE_SUFFIXES
 from evslomo.io.search import is_recording, search
-from evslomo.signal.images import resized
 from evslomo.simulation.photos import Photos
 from evslomo.simulation.recordings import filmed, sensed
 from evslomo.simulation.scenes import random_scene

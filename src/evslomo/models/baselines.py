@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 
 from evslomo.core import Contrast, Gap, Span
+from evslomo.events.contrast import fit_contrast
+from evslomo.events.sums import counts
+from evslomo.imaging.flow import dis_flow, linear_flows, resize_flow
+from evslomo.imaging.images import luminance, within
 from evslomo.models.base import Model, to_tensor
-from evslomo.models.layers import landing, sample
-from evslomo.signal.contrast import fit_contrast
-from evslomo.signal.flow import dis_flow, linear_flows, resize_flow
-from evslomo.signal.images import luminance, within
-from evslomo.signal.sums import counts
+from evslomo.models.layers import sample, sampling_grid
 
 _FLOW_PIXELS = 700_000
 
@@ -43,7 +43,7 @@ class Flow(Model):
             flows = [
                 resize_flow(flow, gap.size) for flow in linear_flows(forward, backward, fraction)
             ]
-            points = landing(
+            points = sampling_grid(
                 torch.from_numpy(np.stack(flows)).to(self.device).permute(0, 3, 1, 2), keys.shape
             )
             inside = (points.abs() < 1).all(-1)[:, None]

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.core import Clip, Gap, Size
+from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows
+from evslomo.imaging.images import luminance
 from evslomo.models.base import Batch, to_tensor
 from evslomo.models.cielab import to_lab, to_rgb
 from evslomo.models.efi_losses import (
@@ -27,8 +29,6 @@ from evslomo.models.tiled import (
     split_at,
     stack_frames,
 )
-from evslomo.signal.flow import dis_flow, follow, linear_flows
-from evslomo.signal.images import luminance
 
 HEADROOM = 0.1
 """The sigmoid reaches this far past black and white, so that both have a finite logit."""

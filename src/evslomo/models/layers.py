@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def landing(flow: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
+def sampling_grid(flow: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
     """Where a flow (N, 2, H, W) points in an image of `shape`, which spans -1 to 1.
 
     The flow counts `step` to a pixel.
@@ -28,7 +28,7 @@ def sample(image: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:
 
 def warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     """`image` (N, C, H, W) sampled where `flow` (N, 2, H, W; x and y in pixels) points."""
-    return sample(image, landing(flow, image.shape), mode)
+    return sample(image, sampling_grid(flow, image.shape), mode)
 
 
 def enlarge(image: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from evslomo.core import Gap
 from evslomo.models.base import Batch
-from evslomo.models.layers import enlarge, landing, sample, zero_conv
+from evslomo.models.layers import enlarge, sample, sampling_grid, zero_conv
 from evslomo.models.tiled import stack_frames
 
 KEYS = 4
@@ -32,7 +32,7 @@ def deformable(image: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
     count, taps, height, width = weights.shape
     side, tap = round(taps**0.5), torch.arange(taps, device=image.device)
     places = torch.stack([tap % side, tap // side], dim=1) - side // 2
-    points = landing((offsets + places[..., None, None]).flatten(0, 1), image.shape)
+    points = sampling_grid((offsets + places[..., None, None]).flatten(0, 1), image.shape)
     samples = sample(image, points.reshape(count, -1, width, 2))
     return (samples.unflatten(2, (taps, height)) * weights[:, None]).sum(2)
 

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from evslomo.core import Clip, Contrast, Frame, Gap, InputError, Size, Span
+from evslomo.events.contrast import fit_contrast
+from evslomo.events.voxels import voxel_grid
+from evslomo.imaging.images import as_rgb8, resize
 from evslomo.models import windows
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.precision import half_precision
-from evslomo.signal.contrast import fit_contrast
-from evslomo.signal.images import as_rgb8, resize
-from evslomo.signal.voxels import voxel_grid
 
 UNIT_CONTRAST = 0.25
 """The change of log luminance that counts as 1 in an event tensor."""

@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from evslomo.checks.fallback import CUT, Survey, check_gap, survey
 from evslomo.core import Frame, Gap, Recording, gaps
 from evslomo.models import Model
-from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.pipeline.threads import ahead, workers
 from evslomo.pipeline.timeline import KEY_US
 from evslomo.rig import Rig, aligned
@@ -128,7 +128,7 @@ class SlowMotion:
 
     @torch.inference_mode()
     def _prepare(self, gap: Gap, estimates: Survey) -> tuple[Painter, str | None]:
-        gap, reason = screen(gap, estimates)
+        gap, reason = check_gap(gap, estimates)
         if reason == CUT:
             return lambda taus: [
                 (gap.first if tau < 0.5 else gap.last).image.copy() for tau in taus

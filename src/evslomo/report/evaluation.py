@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from evslomo.checks.facts import EventFacts
 from evslomo.core import EventStream, Span
 from evslomo.report.gallery import Gallery
 from evslomo.report.html import SECONDS, View, rate_plot, write_page
@@ -15,7 +16,6 @@ from evslomo.report.tables import HEADINGS, cells, provenance
 from evslomo.report.verdict import verdict
 from evslomo.scoring.results import Evaluation, Result
 from evslomo.scoring.run import Moment, Run
-from evslomo.signal.facts import EventFacts
 
 
 def view_of(run: Run, moments: Iterable[Moment], budget_bytes: int) -> View:

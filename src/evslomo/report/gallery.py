@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.images import resize
 from evslomo.report.pictures import error_map
-from evslomo.signal.images import resize
 
 BUDGET_BYTES = 24_000_000
 """For all the pictures of one report."""

@@ -10,13 +10,13 @@ import cv2
 import jinja2
 import numpy as np
 
+from evslomo.checks.facts import EventFacts, Inspection
 from evslomo.core import Recording, Size, Span
+from evslomo.imaging.images import as_rgb8, resize, to_8bit
 from evslomo.io.staging import staged
 from evslomo.report.gallery import Gallery
 from evslomo.report.pictures import count_picture, event_frame
 from evslomo.report.plots import Plot, plot
-from evslomo.signal.facts import EventFacts, Inspection
-from evslomo.signal.images import as_rgb8, resize, to_8bit
 
 SECONDS = "seconds from the start"
 _MOMENTS = 24

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from evslomo.core import Events, Frame, Recording, Size, Span, gaps
+from evslomo.imaging.flow import dis_flow
+from evslomo.imaging.images import as_rgb8, luminance, resize, to_8bit, within
 from evslomo.report.pictures import event_frame, flow_picture, time_surface
-from evslomo.signal.flow import dis_flow
-from evslomo.signal.images import as_rgb8, luminance, resize, to_8bit, within
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 _PANEL_PIXELS = 1280 * 720

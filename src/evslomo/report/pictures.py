@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from evslomo.core import Events, Size, Span
-from evslomo.signal.sums import counts
-from evslomo.signal.voxels import voxel_grid
+from evslomo.events.sums import counts
+from evslomo.events.voxels import voxel_grid
 
 FULL_ERROR = 48
 """The error, in 8-bit levels, at which `error_map` is brightest."""

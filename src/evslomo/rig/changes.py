@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Contrast, FrameStream, Size
-from evslomo.signal.images import blur, luminance, within
+from evslomo.imaging.images import blur, luminance, within
 
 _NOISE = 0.04  # A smoothed change in log brightness that noise and compression stay under.
 _STILL = 1e-5  # The activity of a clear change over one thousandth of the view is 1e-4.

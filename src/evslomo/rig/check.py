@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from evslomo.core import ALL_TIME, FrameStream
+from evslomo.imaging.flow import backward_warp, dis_flow
+from evslomo.imaging.images import blur, luminance, within
 from evslomo.rig.clock import Clock, latency_us
 from evslomo.rig.evidence import Evidence
 from evslomo.rig.geometry import Geometry
 from evslomo.rig.locate import MEDIUM_CELLS
 from evslomo.rig.match import Match, correlations
 from evslomo.rig.pose import OFFSET, SIMILARITY, Pose
-from evslomo.signal.flow import dis_flow, follow
-from evslomo.signal.images import blur, luminance, within
 
 
 class Check:
@@ -79,6 +79,6 @@ def _moves(frames: FrameStream, gap: int) -> bool:
     """Whether optical flow explains a gap's change, as it cannot for flicker, noise or a cut."""
     size = within(frames.size, 40_000)
     first, last = (luminance(image, size) for image in frames.read([gap, gap + 1]))
-    back = follow(last, dis_flow(first, last))
+    back = backward_warp(last, dis_flow(first, last))
     before, after = (np.mean(blur(image - first, 1) ** 2) for image in (last, back))
     return bool(before > 1 and after < 0.4 * before)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.images import resize
+from evslomo.imaging.images import resize
 
 
 def lattice(size: Size) -> np.ndarray:

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from evslomo.core import EventStream, Size
+from evslomo.imaging.images import blur
 from evslomo.rig.changes import Changes
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import Geometry, rescale
 from evslomo.rig.totals import Totals
-from evslomo.signal.images import blur
 
 
 def from_lights(changes: Changes, frame: Size, stream: EventStream, clock: Clock) -> list[Geometry]:

@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.images import blur, resize
 from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import inside, rescale
 from evslomo.rig.minimise import minimise
 from evslomo.rig.pose import DRIFT, READOUT, SPATIAL, Pose, flow_px
 from evslomo.rig.totals import IMBALANCE, Totals
-from evslomo.signal.images import blur, resize
 
 _SIGMA = 1.0  # Of the blur, in cells.
 _SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from evslomo.core import Events, EventStream, FrameStream, Span
-from evslomo.signal.images import luminance, within
-from evslomo.signal.sums import counts
+from evslomo.events.sums import counts
+from evslomo.imaging.images import luminance, within
 
 _ON, _OFF = np.array([255, 70, 40]), np.array([40, 150, 255])
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.images import blur, resize
 from evslomo.rig.match import Match, correlations
 from evslomo.rig.pose import Pose
-from evslomo.signal.images import blur, resize
 
 _TILES = Size(8, 6)
 

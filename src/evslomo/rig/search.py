@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.images import resize
 from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
 from evslomo.rig.totals import Totals
-from evslomo.signal.images import resize
 
 CELLS = 40  # Along the longer side of the event camera's view.
 _CANVAS = Size(64, 64)

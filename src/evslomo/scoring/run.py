@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from evslomo.core import Recording
+from evslomo.imaging.images import resized, to_8bit
 from evslomo.models import Model
 from evslomo.pipeline import SlowMotion
 from evslomo.pipeline.threads import ahead
@@ -23,7 +24,6 @@ from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.results import PER_FRAME, Method, Result
 from evslomo.scoring.truth import Measures, Truth, halved
 from evslomo.scoring.withhold import split, withhold
-from evslomo.signal.images import resized, to_8bit
 
 _SCORERS = 2
 

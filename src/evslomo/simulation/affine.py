@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, Frame, Gap, Size
-from evslomo.signal.images import resize
+from evslomo.imaging.images import resize
 
 STEPS = 16
 """Images per gap. The clip spans three gaps, so that its gap has neighbours."""

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, Frame, Gap, Size, Span
-from evslomo.signal.images import blur, luminance, resize
+from evslomo.imaging.images import blur, luminance, resize
 from evslomo.simulation.scenes import pose_matrix, random_path, random_scene, wandering
 from evslomo.simulation.sensor import Sensor, log_uniform
 from evslomo.simulation.textures import clouds

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.images import as_rgb8, resize
 from evslomo.io.images import read_image
-from evslomo.signal.images import as_rgb8, resize
 
 _LONGEST_PX = 1200
 

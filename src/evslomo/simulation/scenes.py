@@ -12,7 +12,7 @@ import numpy as np
 
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
-from evslomo.signal.flow import follow, pixel_grid
+from evslomo.imaging.flow import backward_warp, pixel_grid
 from evslomo.simulation.sensor import log_uniform
 from evslomo.simulation.textures import clouds, outline, surface
 
@@ -63,7 +63,8 @@ class Layer:
         flow = np.zeros_like(pixels)
         for _ in range(2 if now[4] or then[4] else 1):
             flow = (
-                cv2.transform(texels - np.float32(then[4]) * follow(self.bend, flow), back) - pixels
+                cv2.transform(texels - np.float32(then[4]) * backward_warp(self.bend, flow), back)
+                - pixels
             )
         return flow
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evslomo.core import Events, Frame, InputError, Size, Span
 from evslomo.core.compiled import compiled
-from evslomo.signal.images import luminance
+from evslomo.imaging.images import luminance
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.images import blur
+from evslomo.imaging.images import blur
 from evslomo.simulation.scenes import TEXELS, Layer, Path, Scene
 from evslomo.simulation.textures import clouds
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.images import blur, resize
+from evslomo.imaging.images import blur, resize
 from evslomo.simulation.sensor import log_uniform
 
 Item = TypeVar("Item")

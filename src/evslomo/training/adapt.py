@@ -12,10 +12,10 @@ import numpy as np
 import torch
 
 from evslomo.core import InputError, Recording
+from evslomo.imaging.images import resized, within
 from evslomo.models import Model, load_model
 from evslomo.models.catalogue import weights_bytes
 from evslomo.scoring.metrics import psnr
-from evslomo.signal.images import resized, within
 from evslomo.training import loop
 from evslomo.training.data import Material
 from evslomo.training.recipe import Recipe, load_recipe

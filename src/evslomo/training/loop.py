@@ -13,12 +13,12 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from evslomo.core import Clip, InputError, require
+from evslomo.imaging.images import as_rgb8
 from evslomo.models import Model, build_model, load_model
 from evslomo.models.base import Batch
 from evslomo.models.catalogue import choose_device, weights_bytes
 from evslomo.models.precision import half_precision
 from evslomo.scoring.metrics import psnr
-from evslomo.signal.images import as_rgb8
 from evslomo.training.checkpoint import Position, resume, save_checkpoint, write_file
 from evslomo.training.data import Batches, Clips, Material
 from evslomo.training.optimizers import learning_rate, make_optimizer

@@ -6,12 +6,12 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
+from evslomo.checks.fallback import CUT, Survey, check_gap, survey
 from evslomo.core import Clip, Frame, Gap, Recording, Size, gaps
+from evslomo.events.contrast import lateness, moments, sample_gaps
+from evslomo.imaging.images import as_rgb8
 from evslomo.models.windows import Window, crop, crop_frame
-from evslomo.pipeline.screen import CUT, Survey, screen, survey
 from evslomo.scoring.withhold import clips
-from evslomo.signal.contrast import lateness, moments, sample_gaps
-from evslomo.signal.images import as_rgb8
 from evslomo.simulation.clips import Shape
 
 _DRAWS = 8  # for a gap without a scene cut
@@ -22,7 +22,7 @@ def _surveyed(recording: Recording) -> tuple[Survey, float]:
     """The recording's survey and the microseconds by which its events are late, found once."""
     if recording not in _surveys:
         found = survey(recording)
-        sample = (screen(gap, found)[0] for gap in gaps(recording, sample_gaps(recording)))
+        sample = (check_gap(gap, found)[0] for gap in gaps(recording, sample_gaps(recording)))
         products = [moments(gap, [found.contrast.dark])[0] for gap in sample if len(gap.events)]
         share = lateness(np.sum(products, axis=0)) if products else 0.0
         _surveys[recording] = found, share * recording.key_frames.interval_us
@@ -42,7 +42,7 @@ def screened_clip(
     index, phase = divmod(first, skip + 1)
     frames = recording.key_frames.select(part[phase:])
     clip = next(clips(replace(later, frames=frames), skip, [index], context))
-    gap, reason = screen(clip.gap, found)
+    gap, reason = check_gap(clip.gap, found)
     return replace(clip, gap=gap), reason
 
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from evslomo.core import Frame, Gap, Size
+from evslomo.imaging.flow import backward_warp, dis_flow, joined, pixel_grid, resize_flow
+from evslomo.imaging.images import blur, luminance, resize
 from evslomo.models.guided.evidence import Array, Evidence, Inputs, Planes
 from evslomo.models.guided.knots import FirstPass, Knots
 from evslomo.models.guided.replay import Replay
-from evslomo.signal.flow import dis_flow, follow, joined, pixel_grid, resize_flow
-from evslomo.signal.images import blur, luminance, resize
 
 _SHOWN = 0.4  # about the share of the knots' error that the replay shows
 
@@ -51,7 +51,9 @@ def onward_flows(gap: Gap, size: Size) -> list[np.ndarray]:
         if far:
             key, image = luminance(near.image, size), luminance(far.image, size)
             rough = blur(dis_flow(key, image), 1)
-            flows[n] = joined(rough, blur(dis_flow(key, follow(image, rough, cv2.INTER_CUBIC)), 2))
+            flows[n] = joined(
+                rough, blur(dis_flow(key, backward_warp(image, rough, cv2.INTER_CUBIC)), 2)
+            )
     return flows
 
 
@@ -86,7 +88,7 @@ class Draft:
         weights, damping, residual = fields[4:8], fields[8], fields[9]
 
         def warped(mode: int) -> list[np.ndarray]:
-            return [follow(key, flow, mode) for key, flow in zip(keys, flows, strict=True)]
+            return [backward_warp(key, flow, mode) for key, flow in zip(keys, flows, strict=True)]
 
         moved = warped(cv2.INTER_CUBIC)
         finer = warped(cv2.INTER_LANCZOS4) if evidence.size == evidence.gap.size else moved
@@ -99,7 +101,7 @@ class Draft:
             flows.append(joined(onward, flows[n]))
             points = pixel_grid(evidence.padded) + flows[-1]
             shown.append(cv2.inRange(points, (-0.5, -0.5), corner) > 0)
-            outer = follow(image, flows[-1], cv2.INTER_CUBIC) / 255
+            outer = backward_warp(image, flows[-1], cv2.INTER_CUBIC) / 255
             gains.append(np.median((draft + 0.02)[::3, ::3] / (abs(outer) + 0.02)[::3, ::3]))
             differences.append((outer * gains[-1] - draft) * shown[-1])
 

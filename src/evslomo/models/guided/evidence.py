@@ -9,13 +9,13 @@ import numpy as np
 
 from evslomo.core import Gap, Size
 from evslomo.core.compiled import compiled
+from evslomo.events.contrast import fit_contrast, lateness, moments, solve
+from evslomo.events.levels import neighbours
+from evslomo.events.sums import counts, splat
+from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows, resize_flow
+from evslomo.imaging.images import blur, luminance, resize, within
 from evslomo.models.guided.compose import Planar
 from evslomo.models.guided.trajectories import Trajectories
-from evslomo.signal.contrast import fit_contrast, lateness, moments, solve
-from evslomo.signal.flow import dis_flow, follow, linear_flows, resize_flow
-from evslomo.signal.images import blur, luminance, resize, within
-from evslomo.signal.levels import neighbours
-from evslomo.signal.sums import counts, spread
 
 STRIDE = 4  # of the network's features; planes are padded to a multiple of it
 _STEPS = 5  # of the trajectories through a gap
@@ -55,7 +55,7 @@ class Evidence:
 
         self.halves = halves = [resize(key, self.half) for key in self.keys]
         self.forward, self.backward = dis_flow(*halves), dis_flow(*halves[::-1])
-        ratios = (follow(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
+        ratios = (backward_warp(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
         self.gain = float(np.median(ratios).clip(0.5, 2))
         self.quieting = self._quieting()
 
@@ -136,7 +136,9 @@ class Evidence:
             direct = dis_flow(small, resize(key, self.quarter))
             direct, chained = resize_flow(direct, self.half), resize_flow(chained, self.half)
             # The direct flow is the more precise, where it has not lost a fast object.
-            lost, found = (blur(cv2.absdiff(follow(key, f), guide), 2) for f in (direct, chained))
+            lost, found = (
+                blur(cv2.absdiff(backward_warp(key, f), guide), 2) for f in (direct, chained)
+            )
             guided[n] = cv2.copyTo(chained, (1.2 * found + 1 < lost).view(np.uint8), direct)
             if self.gap.mask is not None:
                 guided[n] = even[n] + _continued(guided[n] - even[n], self.seen)
@@ -205,9 +207,9 @@ def _sum(
     for i in range(len(times)):
         step, ahead = on if p[i] > 0 else -off, times[i] - target
         if ahead <= 0:
-            spread(sums, 0, x[i], y[i], step)
-            spread(sums, 1, x[i], y[i], 1.0)
+            splat(sums, 0, x[i], y[i], step)
+            splat(sums, 1, x[i], y[i], 1.0)
         elif (last := times[previous[i]] if previous[i] >= 0 else 0.0) <= target:
-            spread(sums, 2, x[i], y[i], step * (target - last) / (times[i] - last))
+            splat(sums, 2, x[i], y[i], step * (target - last) / (times[i] - last))
         if abs(ahead) < _NEAR:
-            spread(sums, 3 if ahead <= 0 else 4, x[i], y[i], step * (1 - abs(ahead) / _NEAR))
+            splat(sums, 3 if ahead <= 0 else 4, x[i], y[i], step * (1 - abs(ahead) / _NEAR))

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.imaging.flow import backward_warp, resize_flow
+from evslomo.imaging.images import luminance, resize
 from evslomo.models.guided.compose import compose_image, gained
 from evslomo.models.guided.evidence import Evidence, Inputs
-from evslomo.signal.flow import follow, resize_flow
-from evslomo.signal.images import luminance, resize
 
 _STEPS = 16  # between the knots; a jolt within one step would mislead the second pass
 _BANDS = (0, 1, 2, 3), (2, 3, 5, 6)  # steps from the target, over which weights rise and fall
@@ -59,9 +59,9 @@ class Knots:
         steady, changes = np.zeros_like(coarse), np.zeros((2, *self.size.shape), np.float32)
         for n, (image, detour) in enumerate(zip(self.images, self.detours, strict=True)):
             ahead = float(times[n] - fraction)
-            steady += float(shares[n]) * follow(detour, ahead * coarse)
+            steady += float(shares[n]) * backward_warp(detour, ahead * coarse)
             if weights[:, n].any():
-                moved = follow(image, ahead * travel, cv2.INTER_CUBIC)
+                moved = backward_warp(image, ahead * travel, cv2.INTER_CUBIC)
                 for band in np.flatnonzero(weights[:, n]):
                     changes[band] += float(weights[band, n]) * moved
         return steady, changes

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from evslomo.core import Clip, Frame, Gap, InputError, Size
+from evslomo.imaging.images import within
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image, gained
 from evslomo.models.guided.draft import Draft, onward_flows
@@ -18,7 +19,6 @@ from evslomo.models.guided.polish import Polish
 from evslomo.models.guided.replay import Replay
 from evslomo.models.guided.samples import example, window
 from evslomo.models.precision import half_precision
-from evslomo.signal.images import within
 
 _FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
 _CLOSER = 4 / 3

@@ -26,7 +26,7 @@ from evslomo.models.guided.parts import (
     to_flows,
     to_motion,
 )
-from evslomo.models.layers import UNet, conv, enlarge, landing, sample, zero_conv
+from evslomo.models.layers import UNet, conv, enlarge, sample, sampling_grid, zero_conv
 
 SCALARS = 6
 
@@ -60,7 +60,7 @@ class View(NamedTuple):
         flows = to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
         flows = (flows + self.origin[:, None]).flatten(0, 1)
         flows = enlarge(flows) if self.step == 1 else flows
-        points = landing(flows, self.keys.shape, self.step)
+        points = sampling_grid(flows, self.keys.shape, self.step)
         moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
         reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
         inside = reach.lt_(1).view_as(moved)

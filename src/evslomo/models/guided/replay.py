@@ -14,12 +14,12 @@ import torch
 
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
+from evslomo.events.contrast import DARKS
+from evslomo.events.sums import splat
+from evslomo.imaging.flow import backward_warp, dis_flow, resize_flow
+from evslomo.imaging.images import resize
 from evslomo.models.guided.evidence import Evidence
 from evslomo.models.layers import sample
-from evslomo.signal.contrast import DARKS
-from evslomo.signal.flow import dis_flow, follow, resize_flow
-from evslomo.signal.images import resize
-from evslomo.signal.sums import spread
 
 _REACHES = (0.07, 0.2)  # shares of the gap, on each side of the target, over which events count
 _INSTANT = 0.015  # the share of the gap over which rates of change are measured
@@ -108,8 +108,8 @@ class Replay:
         position = fraction * len(self.steps)
         n = min(int(position), len(self.steps) - 1)
         share, step = position - n, resize_flow(self.steps[n], Size.of(self.knots[n]))
-        a = follow(self.knots[n], -share * step, cv2.INTER_CUBIC)
-        b = follow(self.knots[n + 1], (1 - share) * step, cv2.INTER_CUBIC)
+        a = backward_warp(self.knots[n], -share * step, cv2.INTER_CUBIC)
+        b = backward_warp(self.knots[n + 1], (1 - share) * step, cv2.INTER_CUBIC)
 
         sums, times = [], self.evidence.times - self.lag
         for reach in _REACHES:
@@ -154,4 +154,4 @@ def _share_out(
 def _scatter(x: np.ndarray, y: np.ndarray, values: np.ndarray, planes: np.ndarray) -> None:
     for i in range(len(x)):
         for n in range(len(values)):
-            spread(planes, n, x[i], y[i], values[n, i])
+            splat(planes, n, x[i], y[i], values[n, i])

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from evslomo.signal.flow import dis_flow, joined, linear_flows
+from evslomo.imaging.flow import dis_flow, joined, linear_flows
 
 
 class Trajectories:

@@ -4,11 +4,11 @@ import numpy as np
 
 from evslomo.core import Events, Size
 from evslomo.core.compiled import compiled
-from evslomo.signal.images import resize
+from evslomo.imaging.images import resize
 
 
 @compiled
-def spread(planes: np.ndarray, n: int, x: float, y: float, value: float) -> None:
+def splat(planes: np.ndarray, n: int, x: float, y: float, value: float) -> None:
     """Add a value at a point inside plane `n`, shared among the four nearest pixels."""
     if not isinstance(x, (float, np.float32)):
         planes[n, int(y), int(x)] += value
@@ -27,7 +27,7 @@ def spread(planes: np.ndarray, n: int, x: float, y: float, value: float) -> None
 @compiled
 def _count(x: np.ndarray, y: np.ndarray, p: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(x)):
-        spread(out, 1 if p[i] < 0 else 0, x[i], y[i], 1.0)
+        splat(out, 1 if p[i] < 0 else 0, x[i], y[i], 1.0)
 
 
 def counts(events: Events, grid: Size, size: Size | None = None) -> np.ndarray:

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from evslomo.signal.agreement import gain
-from evslomo.signal.flow import dis_flow, follow
-from evslomo.signal.images import blur, luminance
+from evslomo.checks.agreement import gain
+from evslomo.imaging.flow import backward_warp, dis_flow
+from evslomo.imaging.images import blur, luminance
 
 _MAX_GAIN = 2.5  # between two frames of one shot, by automatic exposure
 _UNLIKE_SHARE = 0.4
@@ -32,7 +32,7 @@ def _alike(a: np.ndarray, b: np.ndarray) -> bool:
         return bool(apart.any(axis=2).mean() < _UNLIKE_SHARE)
 
     return close(a, b) or any(
-        close(here, follow(there, dis_flow(luminance(here), luminance(there))))
+        close(here, backward_warp(there, dis_flow(luminance(here), luminance(there))))
         for here, there in ((a, b), _overlap(a, b))
     )
 

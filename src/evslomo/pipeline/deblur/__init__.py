@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from evslomo.checks.fallback import Survey, check_gap, survey
 from evslomo.core import Frame, Gap, InputError, Recording, Span, Triggers, gaps, warn
-from evslomo.pipeline.screen import Survey, screen, survey
-from evslomo.signal.contrast import sample_gaps
-from evslomo.signal.sharpen import sharpen
-from evslomo.signal.smear import REACH, fit_smear
+from evslomo.events.contrast import sample_gaps
+from evslomo.pipeline.deblur.exposure import REACH, fit_exposure
+from evslomo.pipeline.deblur.sharpen import sharpen
 
 _SHORTEST_PULSE = 0.02  # as a share of the frame interval; a shorter one only marks a moment
 
@@ -30,7 +30,7 @@ def deblurred(recording: Recording, exposure_us: int | None = None) -> Recording
     usual_us = float(np.median(frames.exposures_us[frames.exposures_us > 0]))
 
     sample = _screened(exposed, sample_gaps(recording), estimates)
-    smear = fit_smear((gap for gap in sample if len(gap.events)), estimates.contrast, usual_us)
+    smear = fit_exposure((gap for gap in sample if len(gap.events)), estimates.contrast, usual_us)
     if smear is None:
         warn(
             f"{recording.name} shows no blur that its events explain; frames are left as they are."
@@ -73,7 +73,7 @@ def _screened(
             replace(key, exposure_us=int(frames.exposures_us[n]))
             for n, key in enumerate((gap.first, gap.last), index)
         )
-        yield screen(replace(gap, first=first, last=last), estimates)[0]
+        yield check_gap(replace(gap, first=first, last=last), estimates)[0]
 
 
 def _exposures(recording: Recording, exposure_us: int | None) -> np.ndarray:

@@ -3,8 +3,8 @@ import pytest
 from imperfect import texture
 
 from evslomo.core import Contrast, Events, Size
-from evslomo.signal.levels import levels
-from evslomo.signal.paths import paths
+from evslomo.events.levels import levels
+from evslomo.pipeline.deblur.paths import paths
 
 CONTRAST, GRID = Contrast(on=0.2, off=0.4), Size(4, 2)
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from evslomo.core import Events, Gap, Size
-from evslomo.signal.cells import cells, tally
-from evslomo.signal.images import resize
+from evslomo.events.cells import cells, tally
+from evslomo.imaging.images import resize
 
 _BLOCK = 6  # A whole number of both periods, so that smooth change excites neither.
 _MIN_BLOCKS = 20

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from evslomo.checks.agreement import CoarseGap, agreement, completeness
+from evslomo.checks.cuts import unrelated
+from evslomo.checks.survey import LONG_SILENCE, Survey, survey
+from evslomo.checks.timing import scrambled
 from evslomo.core import Gap
-from evslomo.signal.agreement import Sketch, agreement, completeness
-from evslomo.signal.cuts import unrelated
-from evslomo.signal.survey import LONG_SILENCE, Survey, survey
-from evslomo.signal.timing import scrambled
 
 __all__ = [
     "CUT",
@@ -18,7 +18,7 @@ __all__ = [
     "NO_EVENTS",
     "SCRAMBLED",
     "Survey",
-    "screen",
+    "check_gap",
     "survey",
 ]
 
@@ -33,7 +33,7 @@ _NO_AGREEMENT, _GOOD_AGREEMENT = 0.1, 0.5
 _BURST = 0.125  # as a share of a gap
 
 
-def screen(gap: Gap, survey: Survey) -> tuple[Gap, str | None]:
+def check_gap(gap: Gap, survey: Survey) -> tuple[Gap, str | None]:
     """The gap with clean events; or with none, and the reason. After `CUT`, do not blend.
 
     Either way its `contrast` is set. Cleaning may narrow its `mask` and halve its `grid`.
@@ -41,13 +41,13 @@ def screen(gap: Gap, survey: Survey) -> tuple[Gap, str | None]:
     gap = replace(gap, contrast=survey.contrast)
     bare, clean = replace(gap, events=gap.events[:0]), survey.clean(gap)
     if clean is None:
-        return bare, CUT if _is_cut(bare, Sketch.of(bare), survey) else FLICKER
-    sketch = Sketch.of(clean)
+        return bare, CUT if _is_cut(bare, CoarseGap.of(bare), survey) else FLICKER
+    sketch = CoarseGap.of(clean)
     reason = CUT if _is_cut(clean, sketch, survey) else _fault(clean, sketch, survey)
     return (bare, reason) if reason else (clean, None)
 
 
-def _fault(gap: Gap, sketch: Sketch, survey: Survey) -> str | None:
+def _fault(gap: Gap, sketch: CoarseGap, survey: Survey) -> str | None:
     if not sketch.count:
         return NO_EVENTS
     if sketch.silence >= LONG_SILENCE and survey.completeness:
@@ -63,11 +63,11 @@ def _fault(gap: Gap, sketch: Sketch, survey: Survey) -> str | None:
     return None
 
 
-def _is_flash(sketch: Sketch, survey: Survey) -> bool:
+def _is_flash(sketch: CoarseGap, survey: Survey) -> bool:
     return (agreement([sketch], survey.contrast, centred=False) or 0) > _GOOD_AGREEMENT
 
 
-def _is_cut(gap: Gap, sketch: Sketch, survey: Survey) -> bool:
+def _is_cut(gap: Gap, sketch: CoarseGap, survey: Survey) -> bool:
     if not unrelated(sketch.first, sketch.last):
         return False
     explained = (agreement([sketch], survey.contrast) or 0) > _GOOD_AGREEMENT

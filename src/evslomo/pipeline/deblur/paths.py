@@ -6,8 +6,8 @@ from math import prod
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.flow import dis_flow, resize_flow
-from evslomo.signal.images import resize
+from evslomo.imaging.flow import dis_flow, resize_flow
+from evslomo.imaging.images import resize
 
 
 def paths(

@@ -4,7 +4,7 @@ import numpy as np
 
 from evslomo.core import Contrast, Events, Size
 from evslomo.core.compiled import compiled
-from evslomo.signal.sums import spread
+from evslomo.events.sums import splat
 
 # How far, in steps, a pixel has typically moved past its latest event when it comes to rest or
 # turns back. If it fires the same way again, it has passed half a step.
@@ -87,7 +87,7 @@ def _deposit(
             since = times[n] - t[i]
             level = approach * min(1 + since / (lead + 1e-3), 1)
             level += overshoot * min(max(since / (tail + 1e-3), 0), 1)
-            spread(changes, n, x[i], y[i], level - done)
+            splat(changes, n, x[i], y[i], level - done)
             done = level
             if since > tail:
                 break

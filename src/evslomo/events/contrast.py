@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from evslomo.core import Contrast, Gap, Recording, Span
-from evslomo.signal.images import within
-from evslomo.signal.products import change_products, samples
-from evslomo.signal.sums import counts
+from evslomo.events.products import change_products, samples
+from evslomo.events.sums import counts
+from evslomo.imaging.images import within
 
 DARKS = (3.0, 10.0, 30.0, 100.0)
 _FIT_PIXELS = 140_000

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.signal.images import resize
+from evslomo.imaging.images import resize
 
 _SMALLEST = 32  # DIS needs a few patches a side
 
@@ -34,7 +34,7 @@ def pixel_grid(size: Size) -> np.ndarray:
     return np.dstack(np.meshgrid(*(np.arange(n, dtype=np.float32) for n in size)))
 
 
-def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) -> np.ndarray:
+def backward_warp(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) -> np.ndarray:
     """`image` sampled where `flow` points, with its border repeated."""
     points = pixel_grid(Size.of(flow)) + flow
     return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)
@@ -42,7 +42,7 @@ def follow(image: np.ndarray, flow: np.ndarray, mode: int = cv2.INTER_LINEAR) ->
 
 def joined(rest: np.ndarray, step: np.ndarray) -> np.ndarray:
     """The flow that takes `step` and then, from where that ends, `rest`."""
-    return step + follow(rest, step)
+    return step + backward_warp(rest, step)
 
 
 def linear_flows(
@@ -57,7 +57,7 @@ def linear_flows(
     def towards_key(flow: np.ndarray, part: float) -> np.ndarray:
         back = scaled = flow * np.float32(-part)
         for _ in range(2):
-            back = follow(scaled, back)
+            back = backward_warp(scaled, back)
         return back
 
     return towards_key(forward, fraction), towards_key(backward, 1 - fraction)

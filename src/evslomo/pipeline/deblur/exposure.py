@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import Contrast, Gap
-from evslomo.signal.contrast import DARKS
-from evslomo.signal.images import within
-from evslomo.signal.levels import levels
-from evslomo.signal.products import change_products, samples
-from evslomo.signal.sums import counts
+from evslomo.events.contrast import DARKS
+from evslomo.events.levels import levels
+from evslomo.events.products import change_products, samples
+from evslomo.events.sums import counts
+from evslomo.imaging.images import within
 
 SETTLE = 0.2  # the `settle_us` of `levels`, in exposures
 _FIT_PIXELS = 240_000
@@ -24,7 +24,7 @@ _CLEAR_MISFIT = 0.8
 _NEARLY_ALL = 0.7  # The fit reads somewhat short; a share above this confirms the stated exposure.
 
 
-class Smear(NamedTuple):
+class ExposureFit(NamedTuple):
     """Frames are blurred over `share` of their stated exposure, and events come `delay_us` late.
 
     `contrast` allows for both, unlike an estimate that takes the frames for instants.
@@ -35,7 +35,7 @@ class Smear(NamedTuple):
     contrast: Contrast
 
 
-def fit_smear(gaps: Iterable[Gap], contrast: Contrast, exposure_us: float) -> Smear | None:
+def fit_exposure(gaps: Iterable[Gap], contrast: Contrast, exposure_us: float) -> ExposureFit | None:
     """One smear for these gaps, or None if their frames show no blur that the events explain.
 
     The gaps' events must extend `REACH` exposures beyond their key frames. `exposure_us` is the
@@ -57,7 +57,7 @@ def fit_smear(gaps: Iterable[Gap], contrast: Contrast, exposure_us: float) -> Sm
     share, scale = float(widths[best] / _TICKS), float(scales[dark, best])
     # Events that wait for their threshold pass for a slight delay, which must not be undone.
     delay = delays[best] - np.sign(delays[best]) / 2 if abs(delays[best]) > 1 else 0
-    return Smear(
+    return ExposureFit(
         1.0 if share > _NEARLY_ALL else share,
         round(delay / _TICKS * exposure_us),
         Contrast(scale * contrast.on, scale * contrast.off, DARKS[dark], 1 - misfits[dark, best]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from evslomo.core import Gap, Size
-from evslomo.signal.images import blur, luminance, resize
+from evslomo.imaging.images import blur, luminance, resize
 
 
 def samples(image: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evslomo.signal.facts import Inspection
+from evslomo.checks.facts import Inspection
 
 _POOR_AGREEMENT = 0.6
 _LISTED = 5

@@ -6,13 +6,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from evslomo.checks.agreement import CoarseGap, agreement, completeness
+from evslomo.checks.flicker import flicker_hz, without_flicker
+from evslomo.checks.hot_pixels import HotPixels
+from evslomo.checks.mosaic import Mosaic, pooled
 from evslomo.core import Contrast, EventStream, Gap, Recording, Span, gaps
-from evslomo.signal.agreement import Sketch, agreement, completeness
-from evslomo.signal.cells import without
-from evslomo.signal.contrast import fit_contrast, sample_gaps
-from evslomo.signal.flicker import flicker_hz, without_flicker
-from evslomo.signal.hot_pixels import HotPixels
-from evslomo.signal.mosaic import Mosaic, pooled
+from evslomo.events.cells import without
+from evslomo.events.contrast import fit_contrast, sample_gaps
 
 LONG_SILENCE = 0.2  # as a share of a gap
 _STRETCHES = 8
@@ -51,11 +51,11 @@ def survey(recording: Recording) -> Survey:
         return Survey()
     sample, times = sample_gaps(recording), recording.key_frames.times_us
     defects = survey_events(recording.events, [Span(*times[i : i + 2].tolist()) for i in sample])
-    sketches: list[Sketch] = []
+    sketches: list[CoarseGap] = []
 
     def sound_gaps() -> Iterator[Gap]:
         for gap in filter(None, map(defects.clean, gaps(recording, sample))):
-            sketch = Sketch.of(gap)
+            sketch = CoarseGap.of(gap)
             if sketch.count:
                 sketches.append(sketch)
                 yield gap

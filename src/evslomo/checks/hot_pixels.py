@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from evslomo.core import Events, Size
-from evslomo.signal.cells import cells, tally
+from evslomo.events.cells import cells, tally
 
 _MIN_EVENTS = 8
 _TIMES_NEIGHBOURS = 4

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evslomo.core import Events, Size, Span
-from evslomo.signal.voxels import voxel_grid
+from evslomo.events.voxels import voxel_grid
 
 EPOCH_US = 1_589_163_147_000_000
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from evslomo.core import Events, Frame, Size
-from evslomo.signal.flow import follow
-from evslomo.signal.images import blur, luminance, resize, within
-from evslomo.signal.levels import levels
-from evslomo.signal.paths import paths
-from evslomo.signal.smear import SETTLE, Smear
+from evslomo.events.levels import levels
+from evslomo.imaging.flow import backward_warp
+from evslomo.imaging.images import blur, luminance, resize, within
+from evslomo.pipeline.deblur.exposure import SETTLE, ExposureFit
+from evslomo.pipeline.deblur.paths import paths
 
 _WORKING_PIXELS = 600_000
 _MOMENTS = (np.arange(7) - 3) / 7  # the middles of equal parts of the exposure
@@ -33,7 +33,7 @@ _STENCILS = np.array(  # first and second derivatives
 
 
 def sharpen(
-    frame: Frame, neighbours: Sequence[Frame], events: Events, grid: Size, smear: Smear
+    frame: Frame, neighbours: Sequence[Frame], events: Events, grid: Size, smear: ExposureFit
 ) -> np.ndarray:
     """The image as it was in the middle of its exposure, with the same shape and type.
 
@@ -66,7 +66,7 @@ def _grey(image: np.ndarray, size: Size) -> np.ndarray:
 
 
 def _double_integral(
-    frame: Frame, events: Events, grid: Size, size: Size, smear: Smear
+    frame: Frame, events: Events, grid: Size, size: Size, smear: ExposureFit
 ) -> np.ndarray:
     """Each pixel's light at `_MOMENTS` over its mean in the exposure (Pan et al. 2019)."""
     middle_us, exposure_us = frame.time_us + smear.delay_us, frame.exposure_us * smear.share
@@ -88,7 +88,7 @@ def _along_motion(moments: np.ndarray) -> np.ndarray:
     flows = paths(middle, {_MOMENTS[0]: moments[0], _MOMENTS[-1]: moments[-1]}, _MOMENTS)
     total, weights = np.zeros_like(middle), np.zeros_like(middle)
     for image, flow in zip(moments, flows, strict=True):
-        moved = follow(image, flow, cv2.INTER_CUBIC)
+        moved = backward_warp(image, flow, cv2.INTER_CUBIC)
         weight = _MISMATCH / (_MISMATCH + blur(np.square(moved - middle), 2))
         total += weight * moved
         weights += weight
@@ -133,7 +133,7 @@ def _deconvolved(blurred: np.ndarray, guess: np.ndarray, flows: list[np.ndarray]
     backwards = [-flow for flow in flows]
 
     def smeared(image: np.ndarray, along: list[np.ndarray]) -> np.ndarray:
-        return np.mean([follow(image, flow, cv2.INTER_CUBIC) for flow in along], axis=0)
+        return np.mean([backward_warp(image, flow, cv2.INTER_CUBIC) for flow in along], axis=0)
 
     miss = blurred - smeared(guess, backwards)
     weight = 1 / (1 + blur(miss * miss, 2))

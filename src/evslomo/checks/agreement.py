@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from evslomo.core import Contrast, Gap, Size, Span
-from evslomo.signal.cells import cells, tally
-from evslomo.signal.images import blur, luminance, resize, within
+from evslomo.events.cells import cells, tally
+from evslomo.imaging.images import blur, luminance, resize, within
 
 _CELLS = 12_000
 _CLEAR_LEVELS = (4, 12)  # the least change that counts, in clean and in noisy frames
@@ -41,7 +41,7 @@ def _silence(times_us: np.ndarray, span: Span) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class CoarseGap:
     """A gap on a coarse grid, where noise and small misalignments average out.
 
     `first` and `last` are thumbnails; `on` and `off` are events per pixel of the event grid.
@@ -57,7 +57,7 @@ class Sketch:
     silence: float
 
     @classmethod
-    def of(cls, gap: Gap) -> "Sketch":
+    def of(cls, gap: Gap) -> "CoarseGap":
         size = within(gap.shared_size, _CELLS)
         events = gap.events.during(gap.span)
         cell, area = cells(events, gap.grid, size), gap.grid.pixels / size.pixels
@@ -90,13 +90,17 @@ class Sketch:
         return np.stack([by_frames[clear], by_events[clear]])
 
 
-def _products(sketches: Sequence[Sketch], contrast: Contrast, centred: bool) -> np.ndarray | None:
+def _products(
+    sketches: Sequence[CoarseGap], contrast: Contrast, centred: bool
+) -> np.ndarray | None:
     """(2, 2) sums of products of the `changes`, if there are enough to judge by."""
     changes = np.hstack([np.empty((2, 0)), *(s.changes(contrast, centred) for s in sketches)])
     return changes @ changes.T if changes.shape[1] >= _MIN_CHANGED_CELLS else None
 
 
-def agreement(sketches: Sequence[Sketch], contrast: Contrast, centred: bool = True) -> float | None:
+def agreement(
+    sketches: Sequence[CoarseGap], contrast: Contrast, centred: bool = True
+) -> float | None:
     """The correlation of events with frames, from -1 to 1; None if the frames barely change."""
     products = _products(sketches, contrast, centred)
     if products is None:
@@ -104,7 +108,7 @@ def agreement(sketches: Sequence[Sketch], contrast: Contrast, centred: bool = Tr
     return float(products[0, 1] / (np.sqrt(products[0, 0] * products[1, 1]) + 1e-9))
 
 
-def completeness(sketches: Sequence[Sketch], contrast: Contrast) -> float | None:
+def completeness(sketches: Sequence[CoarseGap], contrast: Contrast) -> float | None:
     """The share of the frames' change that the events add up to; None as for `agreement`."""
     products = _products(sketches, contrast, centred=True)
     return None if products is None else float(products[0, 1] / products[0, 0])

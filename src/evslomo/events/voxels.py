@@ -4,7 +4,7 @@ import numpy as np
 
 from evslomo.core import Events, Size, Span
 from evslomo.core.compiled import compiled
-from evslomo.signal.sums import spread
+from evslomo.events.sums import splat
 
 
 @compiled
@@ -14,7 +14,7 @@ def _deposit(
     for i in range(len(x)):
         position = min(max(z[i], 0.0), len(out) - 1.0)
         for plane in range(int(position), int(np.ceil(position)) + 1):
-            spread(out, plane, x[i], y[i], mass[i] * (1 - abs(position - plane)))
+            splat(out, plane, x[i], y[i], mass[i] * (1 - abs(position - plane)))
 
 
 def voxel_grid(

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from evslomo.core import Events, Size, gaps
-from evslomo.signal.contrast import fit_contrast, lateness, moments
-from evslomo.signal.flow import dis_flow, linear_flows, resize_flow
-from evslomo.signal.sums import counts
+from evslomo.events.contrast import fit_contrast, lateness, moments
+from evslomo.events.sums import counts
+from evslomo.imaging.flow import dis_flow, linear_flows, resize_flow
 
 
 def test_a_fractional_event_is_shared_among_four_pixels():

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import evslomo
-from evslomo.core import Events, Size, gaps
-from evslomo.pipeline.screen import (
+from evslomo.checks.fallback import (
     CUT,
     DISAGREE,
     DROP_OUT,
@@ -16,14 +15,15 @@ from evslomo.pipeline.screen import (
     screen,
     survey,
 )
-from evslomo.signal.sums import counts
+from evslomo.core import Events, Size, gaps
+from evslomo.events.sums import counts
 
 SOUND = [None] * 4
 
 
 def screened(recording):
     found = survey(recording)
-    return [screen(gap, found) for gap in gaps(recording)]
+    return [check_gap(gap, found) for gap in gaps(recording)]
 
 
 def reasons(recording):

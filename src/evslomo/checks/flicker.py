@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from evslomo.core import Events, Gap, Span
-from evslomo.signal.cells import cells, tally, without
-from evslomo.signal.images import blur, resize, within
+from evslomo.events.cells import cells, tally, without
+from evslomo.imaging.images import blur, resize, within
 
 _BINS, _PADDING = 2048, 8
 _MIN_EVENTS = 100

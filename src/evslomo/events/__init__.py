@@ -1,0 +1,1 @@
+"""Events as images: sums, voxel grids and the fit of contrast thresholds."""

@@ -1,0 +1,1 @@
+"""Images, optical flow and warps, in NumPy and OpenCV."""

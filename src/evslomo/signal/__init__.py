@@ -1,1 +1,0 @@
-"""Event sums, contrast calibration and checks of events against frames."""
