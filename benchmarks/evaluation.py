@@ -21,8 +21,8 @@ from inputs import SWAY_PERIOD, swaying
 import evslomo
 from evslomo.api.evaluate import DEFAULT_MODELS
 from evslomo.core import Frame, Size
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.io.output import write_frames
-from evslomo.io.scene import write_scene
 from evslomo.scoring.withhold import withhold
 
 

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from measure import EVSLOMO, timed
 
 import evslomo
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.models import build_model
 from evslomo.models.catalogue import weights_bytes
 from evslomo.training.recipe import load_recipe

@@ -14,7 +14,7 @@ from measure import EVSLOMO, timed
 import evslomo
 from evslomo.core import Size
 from evslomo.imaging.images import as_rgb8
-from evslomo.io.video_writer import CONTAINERS, encoding
+from evslomo.io.video.writer import CONTAINERS, encoding
 from evslomo.scoring.metrics import psnr
 
 DAVIS, RIG, HD, UHD = Size(346, 260), Size(970, 625), Size(1920, 1080), Size(3840, 2160)

@@ -16,8 +16,8 @@ from inputs import swaying
 from measure import EVSLOMO
 
 from evslomo.core import Size
-from evslomo.io.scene import write_scene
-from evslomo.io.video import read_video
+from evslomo.io.formats.scene_writer import write_scene
+from evslomo.io.video.reader import read_video
 
 RUNS = {"no workers": (1, []), "1 worker": (1, ["--workers=1"]), "2 workers": (2, ["--workers=2"])}
 

@@ -5,7 +5,7 @@ from imperfect import texture
 
 from evslomo.core import Events, Frame, Recording
 from evslomo.io.images import list_images, read_image
-from evslomo.io.video import read_video
+from evslomo.io.video.reader import read_video
 from evslomo.simulation.sensor import Sensor
 
 GAPS, GAP_US = 12, 40_000

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import evslomo
 from evslomo.checks.facts import EventFacts, FrameFacts
 from evslomo.core import Events, EventStream, Recording, Size
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 
 
 def advice(recording):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from scored_scenes import levels, swinging_ball
 
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.models import build_model
 from evslomo.models.catalogue import weights_bytes
 from evslomo.scoring.protocols import PROTOCOLS

@@ -13,7 +13,7 @@ import video_clips as clips
 
 import evslomo
 from evslomo.core import Events
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from long_jobs import images, names
 
 from evslomo.api import interpolate_files as module
 from evslomo.core import Recording
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 
 FADE = ("--model", "fade", "--factor", 2)
 

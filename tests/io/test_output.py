@@ -12,8 +12,8 @@ import video_clips as clips
 from evslomo.core import Frame, InputError, InputWarning
 from evslomo.io.images import list_images, read_image
 from evslomo.io.output import write_frames
-from evslomo.io.video import read_video
-from evslomo.io.video_writer import exact_rate
+from evslomo.io.video.reader import read_video
+from evslomo.io.video.writer import exact_rate
 
 
 def still(image, count=3):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import evslomo
 from evslomo.core import InputError, InputWarning
-from evslomo.io.times import read_times
+from evslomo.io.tables.times import read_times
 
 EXPECTED = [(96, 133, 3811, -1), (7, 171, 3820, 1), (40, 9, 1_503_836, 1)]
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")

@@ -6,7 +6,7 @@ import pytest
 import video_clips as clips
 
 from evslomo.core import InputError, InputWarning
-from evslomo.io.video import read_video
+from evslomo.io.video.reader import read_video
 
 
 def numbers(images):

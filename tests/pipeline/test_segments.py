@@ -13,7 +13,7 @@ from long_jobs import GAP_US, GAPS, Watch, images, names, pan
 
 import evslomo
 from evslomo.core import EventStream, FrameStream, InputError, InputWarning, Recording
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.models import load_model
 from evslomo.pipeline.fingerprint import fingerprint
 from evslomo.pipeline.segments import claimed

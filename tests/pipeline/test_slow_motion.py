@@ -4,7 +4,7 @@ import pytest
 
 import evslomo
 from evslomo.core import Events, Frame, FrameStream, InputError, Recording
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.pipeline import output_times
 from evslomo.simulation.sensor import Sensor
 

@@ -16,7 +16,7 @@ from scored_scenes import levels, swinging_ball
 
 import evslomo
 from evslomo.core import InputError, InputWarning, warn
-from evslomo.io.scene import write_scene
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.pipeline.cluster import connected
 
 ray = pytest.importorskip("ray")

@@ -13,9 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import evslomo
 from evslomo.api.train import gather
 from evslomo.core import Frame, InputError
+from evslomo.io.formats.scene_writer import write_scene
 from evslomo.io.images import write_image
 from evslomo.io.output import write_frames
-from evslomo.io.scene import write_scene
 from evslomo.training.data import Batches, Clips
 from evslomo.training.optimizers import Muon, learning_rate
 from evslomo.training.recipe import Recipe, load_recipe

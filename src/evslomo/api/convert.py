@@ -6,8 +6,8 @@ from pathlib import Path
 
 from evslomo.core import InputError, Recording, Span, Triggers, warn
 from evslomo.io.excerpt import events_during
-from evslomo.io.hdf5 import write_hdf5
-from evslomo.io.scene import SCENE_FILES, write_scene
+from evslomo.io.formats.hdf5.writer import write_hdf5
+from evslomo.io.formats.scene_writer import SCENE_FILES, write_scene
 from evslomo.io.staging import check_output
 from evslomo.rig import aligned
 

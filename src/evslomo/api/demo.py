@@ -6,9 +6,9 @@ import numpy as np
 
 from evslomo.api.interpolate import interpolate
 from evslomo.core import Events, EventStream, Frame, Recording
+from evslomo.io.formats.scene_writer import SCENE_FILES, write_scene
 from evslomo.io.images import write_image
 from evslomo.io.output import write_frames
-from evslomo.io.scene import SCENE_FILES, write_scene
 from evslomo.io.staging import staged
 from evslomo.report.panels import side_by_side
 from evslomo.scoring.metrics import psnr

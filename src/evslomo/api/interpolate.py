@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from evslomo.core import InputError, Recording
 from evslomo.io.output import ImageFormat, Output
-from evslomo.io.times import read_times
+from evslomo.io.tables.times import read_times
 from evslomo.models import Model, load_model
 from evslomo.pipeline import SlowMotion, Summary, output_times
 from evslomo.pipeline.batch import Progress, no_progress

@@ -11,8 +11,8 @@ from evslomo.core import ALL_TIME, FrameStream, InputError, Recording, Span, war
 from evslomo.io import formats
 from evslomo.io.excerpt import events_during
 from evslomo.io.hints import Hints, given_size
-from evslomo.io.times import check_times, read_times
-from evslomo.io.units import MICROSECONDS, named_unit
+from evslomo.io.tables.times import check_times, read_times
+from evslomo.io.tables.units import MICROSECONDS, named_unit
 
 
 def open(

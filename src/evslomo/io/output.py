@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from evslomo.core import Frame, InputError, Recording
-from evslomo.io.containers import CONTAINERS, GIF, Container
 from evslomo.io.images import IMAGE_SUFFIXES, list_images, read_image, write_images
 from evslomo.io.staging import check_output, staged
+from evslomo.io.video.containers import CONTAINERS, GIF, Container
 
 if TYPE_CHECKING:
-    from evslomo.io.audio import Sound
-    from evslomo.io.video_colour import Look
+    from evslomo.io.video.audio import Sound
+    from evslomo.io.video.colour import Look
 
 ImageFormat = Literal["png", "tiff"]
 
@@ -97,7 +97,7 @@ class Output:
             )
         look = sound = None
         if container and source and video:
-            from evslomo.io.audio import matching_sound
+            from evslomo.io.video.audio import matching_sound
 
             look = video.look
             if times_us is not None and container.sound_codec:
@@ -120,7 +120,7 @@ class Output:
         if not self._has_pieces:
             write_images(frames, folder, f".{self.image_format}")
             return
-        from evslomo.io.video_writer import write_piece
+        from evslomo.io.video.writer import write_piece
 
         folder.mkdir()
         write_piece((f.image for f in frames), folder / _PIECE, self.path, self.fps, self.look)
@@ -128,7 +128,7 @@ class Output:
     def join(self, segments: Sequence[Path], draft: Path) -> None:
         """Make the output from the folders of `write_segment`, which stay as they are."""
         if self._has_pieces:
-            from evslomo.io.video_writer import join_pieces
+            from evslomo.io.video.writer import join_pieces
 
             pieces = [folder / _PIECE for folder in segments]
             join_pieces(pieces, draft, self.fps, self.look, self.sound)
@@ -150,7 +150,7 @@ class Output:
         return container is not None and container.encoder is not GIF
 
     def _write_video(self, images: Iterator[np.ndarray], draft: Path) -> int:
-        from evslomo.io.video_writer import write_video
+        from evslomo.io.video.writer import write_video
 
         return write_video(images, draft, self.fps, self.look, self.sound)
 

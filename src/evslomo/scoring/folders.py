@@ -8,7 +8,7 @@ import numpy as np
 from evslomo.core import FrameStream, InputError, Size
 from evslomo.imaging.images import resize, to_8bit
 from evslomo.io.images import list_images, read_image
-from evslomo.io.times import check_times, read_times
+from evslomo.io.tables.times import check_times, read_times
 from evslomo.pipeline.timeline import KEY_US
 
 

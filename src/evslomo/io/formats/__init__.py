@@ -36,7 +36,7 @@ READERS: list[tuple[Callable[[Path], bool], str]] = [
     (_starts(rb"PK\x03\x04|\x93NUMPY"), "npz"),
     (_starts(rb"%[^\x00-\x08]*[\x00-\x08]|(%[^\n]*\n)*?% (evt \d|format EVT)"), "prophesee"),
     (_starts(rb"\xff\xfe|(?!YUV4MPEG)[^\x00-\x08]+\Z"), "event_text"),
-    (Path.is_file, "video"),
+    (Path.is_file, "fallback"),
     (_holds("[!.]*.db3*"), "ros"),
     (_holds("[!.]*.mcap*"), "ros"),
     (_holds("images.txt"), "event_camera_dataset"),

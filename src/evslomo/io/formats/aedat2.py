@@ -16,11 +16,11 @@ import numpy as np
 
 from evslomo.core import InputError, Recording, Size, Triggers, warn
 from evslomo.core.limits import check_frame_size
-from evslomo.io.blocks import Block, Blocks, Damaged, index_events
-from evslomo.io.columns import as_events
 from evslomo.io.formats.binary import bits, timed_words
+from evslomo.io.formats.blocks import Block, Blocks, Damaged, index_events
+from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
-from evslomo.io.stamps import Stamp, stamped_frames
+from evslomo.io.tables.columns import as_events
 
 Cursor = tuple[int, int]
 _WORD = np.dtype([("address", ">u4"), ("ticks", ">u4")])

@@ -18,11 +18,18 @@ import numpy as np
 
 from evslomo.core import InputError, Recording, Size, Triggers, warn
 from evslomo.core.limits import MAX_PIECE_BYTES
-from evslomo.io.blocks import Block, Blocks, Damaged, index_events, join_triggers, report_damage
-from evslomo.io.columns import as_events
+from evslomo.io.formats.blocks import (
+    Block,
+    Blocks,
+    Damaged,
+    index_events,
+    join_triggers,
+    report_damage,
+)
+from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
 from evslomo.io.images import describe
-from evslomo.io.stamps import Stamp, stamped_frames
+from evslomo.io.tables.columns import as_events
 
 _MAGIC_BYTES = 14
 _KINDS = {"EVTS", "FRME", "TRIG"}

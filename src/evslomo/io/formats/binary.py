@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.io.blocks import Damaged
+from evslomo.io.formats.blocks import Damaged
 
 PIECE_BYTES = 2**19
 

@@ -12,14 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import Events, InputError, Recording, warn
-from evslomo.io.blocks import BLOCK_EVENTS, Block, Blocks, index_events
-from evslomo.io.columns import as_events
 from evslomo.io.formats import npz
+from evslomo.io.formats.blocks import BLOCK_EVENTS, Block, Blocks, index_events
 from evslomo.io.formats.image_folder import images_of
 from evslomo.io.hints import Hints
 from evslomo.io.images import read_images
-from evslomo.io.times import check_times, read_times
-from evslomo.io.units import event_unit, to_microseconds
+from evslomo.io.tables.columns import as_events
+from evslomo.io.tables.times import check_times, read_times
+from evslomo.io.tables.units import event_unit, to_microseconds
 
 
 class _Layout(NamedTuple):

@@ -6,8 +6,8 @@ from evslomo.core import InputError, Recording
 from evslomo.io.formats.image_folder import with_events
 from evslomo.io.hints import Hints
 from evslomo.io.images import read_images
-from evslomo.io.text import number
-from evslomo.io.times import check_times, read_timed_rows, read_times
+from evslomo.io.tables.text import number
+from evslomo.io.tables.times import check_times, read_timed_rows, read_times
 
 
 def read(path: Path, hints: Hints) -> Recording:

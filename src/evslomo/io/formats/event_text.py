@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import InputError, Recording, Size
-from evslomo.io import text
-from evslomo.io.blocks import Block, Blocks, Damaged, index_events
-from evslomo.io.columns import as_events, column_order, named_columns
 from evslomo.io.formats.binary import PIECE_BYTES, pieces
+from evslomo.io.formats.blocks import Block, Blocks, Damaged, index_events
 from evslomo.io.formats.text_parser import parse_events
 from evslomo.io.hints import Hints
-from evslomo.io.units import MICROSECONDS, event_unit
+from evslomo.io.tables import text
+from evslomo.io.tables.columns import as_events, column_order, named_columns
+from evslomo.io.tables.units import MICROSECONDS, event_unit
 
 _SAMPLE_BYTES = 2**14
 _LONGEST_LINE = 4096

@@ -10,7 +10,7 @@ import numpy as np
 
 from evslomo.core import Events, Triggers
 from evslomo.core.compiled import compiled
-from evslomo.io.blocks import Block, Blocks, Damaged
+from evslomo.io.formats.blocks import Block, Blocks, Damaged
 
 WORD_BYTES = {"evt2": 4, "evt21": 8, "evt21-legacy": 8, "evt3": 2}
 _TIME_HIGH, _TRIGGER = 0x8, 0xA

@@ -10,7 +10,7 @@ from evslomo.core import FrameStream, InputError, Recording
 from evslomo.io import formats
 from evslomo.io.hints import Hints
 from evslomo.io.images import list_images, read_images
-from evslomo.io.times import check_times, read_times
+from evslomo.io.tables.times import check_times, read_times
 
 # Where the parts lie, in the order in which they are looked for.
 _IMAGES = ("images", "images/left/rectified", "images/left/distorted", ".")

@@ -17,11 +17,11 @@ from numpy.lib import format as npy
 
 from evslomo.core import InputError, Recording, Size
 from evslomo.core.limits import MAX_ARRAY_ROWS, MAX_PIECE_BYTES, check_declared
-from evslomo.io.blocks import BLOCK_EVENTS, Block, Blocks, index_events
-from evslomo.io.columns import as_events, column_order, named_columns
-from evslomo.io.extras import VERSION_KEY, check_version, with_extras
+from evslomo.io.formats.blocks import BLOCK_EVENTS, Block, Blocks, index_events
+from evslomo.io.formats.extras import VERSION_KEY, check_version, with_extras
 from evslomo.io.hints import Hints
-from evslomo.io.units import event_unit
+from evslomo.io.tables.columns import as_events, column_order, named_columns
+from evslomo.io.tables.units import event_unit
 
 _FAULTS = (
     zipfile.BadZipFile, zlib.error, struct.error, tokenize.TokenError,

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from evslomo.core import InputError, Recording, Size
-from evslomo.io.blocks import Block, Blocks, index_events
-from evslomo.io.columns import as_events
 from evslomo.io.formats import evt
 from evslomo.io.formats.binary import bits, pieces, timed_words
+from evslomo.io.formats.blocks import Block, Blocks, index_events
 from evslomo.io.hints import Hints, parse_size
+from evslomo.io.tables.columns import as_events
 
 # Without "% end", only this tells a line from words whose first byte happens to be "%".
 _LINE = re.compile(rb"% ?([A-Za-z]\w+)[ :\t]*([^\x00-\x08\x0a-\x1f]*)\r?\n")

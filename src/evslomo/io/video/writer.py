@@ -14,9 +14,9 @@ import numpy as np
 from av.container import OutputContainer
 
 from evslomo.core import InputError, Size, warn
-from evslomo.io.audio import Sound, SoundTracks
-from evslomo.io.containers import CONTAINERS, FFV1, GIF, H264, VP9, Container, Encoder
-from evslomo.io.video_colour import RGB, Converter, Look, array_format, usual_matrix
+from evslomo.io.video.audio import Sound, SoundTracks
+from evslomo.io.video.colour import RGB, Converter, Look, array_format, usual_matrix
+from evslomo.io.video.containers import CONTAINERS, FFV1, GIF, H264, VP9, Container, Encoder
 
 # Where libswscale puts halved colour samples; untagged, decoders would move them half a pixel.
 _CHROMA_SITE = {"chroma_sample_location": "center"}

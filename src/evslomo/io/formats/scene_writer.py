@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib import format as npy
 
 from evslomo.core import EventStream, Recording
-from evslomo.io.extras import VERSION, VERSION_KEY, extras
+from evslomo.io.formats.extras import VERSION, VERSION_KEY, extras
+from evslomo.io.formats.spool import spooled
 from evslomo.io.images import write_images
-from evslomo.io.spool import spooled
 from evslomo.io.staging import staged
 
 SCENE_FILES = r"events\.npz|images/(\d+\.png|timestamp\.txt|exposure\.txt)"

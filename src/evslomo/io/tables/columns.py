@@ -9,7 +9,7 @@ import numpy as np
 
 from evslomo.core import Events, InputError
 from evslomo.core.events import coordinates
-from evslomo.io.units import named_unit, to_microseconds
+from evslomo.io.tables.units import named_unit, to_microseconds
 
 _ROLES = {
     "x": r"xs?|col|column",

@@ -9,7 +9,7 @@ import numpy as np
 
 from evslomo.core import FrameStream, Size, warn
 from evslomo.core.limits import check_frame_size
-from evslomo.io.units import LATEST_US
+from evslomo.io.tables.units import LATEST_US
 
 
 class Stamp(NamedTuple):

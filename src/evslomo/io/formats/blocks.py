@@ -14,9 +14,9 @@ import numpy as np
 
 from evslomo.core import Events, EventStream, InputError, Recording, Size, Span, Triggers, warn
 from evslomo.core.limits import check_frame_size
-from evslomo.io.grid import Footprint
+from evslomo.io.formats.grid import Footprint
 from evslomo.io.hints import Hints
-from evslomo.io.units import LATEST_US
+from evslomo.io.tables.units import LATEST_US
 
 BLOCK_EVENTS = 2**16
 _DISORDER_US = 1_000_000

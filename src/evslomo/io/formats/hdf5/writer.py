@@ -7,8 +7,8 @@ import h5py
 import numpy as np
 
 from evslomo.core import EventStream, FrameStream, Recording
-from evslomo.io.extras import VERSION, VERSION_KEY, extras
-from evslomo.io.spool import spooled
+from evslomo.io.formats.extras import VERSION, VERSION_KEY, extras
+from evslomo.io.formats.spool import spooled
 from evslomo.io.staging import staged
 
 

@@ -14,8 +14,8 @@ from typing import BinaryIO
 
 from evslomo.core import require
 from evslomo.core.limits import MAX_PIECE_BYTES
-from evslomo.io.blocks import Damaged
-from evslomo.io.formats.ros_messages import Message
+from evslomo.io.formats.blocks import Damaged
+from evslomo.io.formats.ros.messages import Message
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG_HEADER, _CHUNK, _CONNECTION = b"\x02", b"\x03", b"\x05", b"\x07"

@@ -5,7 +5,7 @@ from pathlib import Path
 from evslomo.core import InputError, Recording
 from evslomo.io.hints import Hints
 from evslomo.io.search import CAMERA_SUFFIXES
-from evslomo.io.video import read_video
+from evslomo.io.video.reader import read_video
 
 _NO_VIDEOS = CAMERA_SUFFIXES | {".dat", ".npy", ".npz", ".raw"}
 

@@ -12,7 +12,7 @@ import numpy as np
 from av.container import OutputContainer
 
 from evslomo.core import warn
-from evslomo.io.video_index import VideoIndex, opened
+from evslomo.io.video.index import VideoIndex, opened
 
 _BITS_PER_CHANNEL = 128_000
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evslomo.core import require
-from evslomo.io.blocks import Damaged
-from evslomo.io.formats.ros_messages import Message
+from evslomo.io.formats.blocks import Damaged
+from evslomo.io.formats.ros.messages import Message
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.io.blocks import Damaged
+from evslomo.io.formats.blocks import Damaged
 
 EVENT_ARRAYS = {"dvs_msgs/EventArray", "dv_ros_msgs/EventArray", "prophesee_event_msgs/EventArray"}
 EVENT_PACKETS = {"event_camera_msgs/EventPacket", "event_array_msgs/EventArray"}

@@ -8,9 +8,9 @@ import numpy as np
 
 from evslomo.core import InputError
 from evslomo.core.limits import MAX_PIECE_BYTES, check_declared
-from evslomo.io.columns import parse_name
-from evslomo.io.text import cells, header_cells, is_comment, number, separator
-from evslomo.io.units import LATEST_US, MICROSECONDS, list_unit
+from evslomo.io.tables.columns import parse_name
+from evslomo.io.tables.text import cells, header_cells, is_comment, number, separator
+from evslomo.io.tables.units import LATEST_US, MICROSECONDS, list_unit
 
 
 def read_times(path: str | Path, unit: str | None = None) -> np.ndarray:

@@ -11,16 +11,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from evslomo.core import InputError, Recording, warn
-from evslomo.io.blocks import Block, Blocks, Damaged, Decoder, index_events, report_damage
-from evslomo.io.columns import as_events
-from evslomo.io.formats import evt, ros_messages
+from evslomo.io.formats import evt
 from evslomo.io.formats.binary import PIECE_BYTES
-from evslomo.io.formats.ros1_bag import MAGIC, Ros1Bag
-from evslomo.io.formats.ros2_bag import Ros2Bag, SqliteBag
-from evslomo.io.formats.ros_messages import EVENT_ARRAYS, EVENT_PACKETS, IMAGES, Fields, Message
+from evslomo.io.formats.blocks import Block, Blocks, Damaged, Decoder, index_events, report_damage
+from evslomo.io.formats.ros import messages as ros_messages
+from evslomo.io.formats.ros.messages import EVENT_ARRAYS, EVENT_PACKETS, IMAGES, Fields, Message
+from evslomo.io.formats.ros.ros1_bag import MAGIC, Ros1Bag
+from evslomo.io.formats.ros.ros2_bag import Ros2Bag, SqliteBag
+from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
 from evslomo.io.images import describe
-from evslomo.io.stamps import Stamp, stamped_frames
+from evslomo.io.tables.columns import as_events
 
 Bag = Ros1Bag | Ros2Bag | SqliteBag
 Part = TypeVar("Part")

@@ -17,7 +17,7 @@ import numpy as np
 
 from evslomo.core import EventStream, FrameStream, InputError, Recording, Size, Triggers, require
 from evslomo.core.limits import MAX_ARRAY_ROWS, MAX_PIECE_BYTES, check_declared, check_frame_size
-from evslomo.io.blocks import (
+from evslomo.io.formats.blocks import (
     BLOCK_EVENTS,
     Block,
     Blocks,
@@ -27,11 +27,11 @@ from evslomo.io.blocks import (
     index_events,
     join_triggers,
 )
-from evslomo.io.columns import as_events, column_order, named_columns
-from evslomo.io.extras import VERSION_KEY, check_version, with_extras
+from evslomo.io.formats.extras import VERSION_KEY, check_version, with_extras
+from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints, parse_size
-from evslomo.io.stamps import Stamp, stamped_frames
-from evslomo.io.units import event_unit, to_microseconds
+from evslomo.io.tables.columns import as_events, column_order, named_columns
+from evslomo.io.tables.units import event_unit, to_microseconds
 
 _ECF_FILTER = 0x8ECF
 _MOST_COMPRESSION = 10_000

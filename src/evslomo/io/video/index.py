@@ -14,7 +14,7 @@ from av.video.reformatter import ColorRange
 
 from evslomo.core import InputError, Size
 from evslomo.core.limits import check_frame_size
-from evslomo.io.video_colour import RGB, UNSPECIFIED, Look, depth, is_yuv
+from evslomo.io.video.colour import RGB, UNSPECIFIED, Look, depth, is_yuv
 
 _DURATION_SLACK_S = 0.25
 

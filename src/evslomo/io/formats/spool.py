@@ -10,7 +10,7 @@ from typing import IO
 import numpy as np
 
 from evslomo.core import EventStream
-from evslomo.io.blocks import BLOCK_EVENTS
+from evslomo.io.formats.blocks import BLOCK_EVENTS
 
 _SPOOLED_AS = {"x": "<f4", "y": "<f4", "t": "<i8", "p": "i1"}
 

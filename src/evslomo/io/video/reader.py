@@ -8,8 +8,8 @@ import numpy as np
 from av.container import InputContainer
 
 from evslomo.core import FrameStream, InputError, Recording, Size, warn
-from evslomo.io.video_colour import Converter
-from evslomo.io.video_index import VideoIndex, index_video, opened
+from evslomo.io.video.colour import Converter
+from evslomo.io.video.index import VideoIndex, index_video, opened
 
 
 def read_video(path: str | Path) -> Recording:

@@ -1,0 +1,1 @@
+"""Tables of numbers: text as people save it, columns, units and lists of times."""

@@ -1,0 +1,1 @@
+"""Video files: frames, colour and sound, in and out."""
