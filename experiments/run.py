@@ -13,7 +13,7 @@ from evslomo.api.train import gather
 from evslomo.core import Recording
 from evslomo.io.images import write_image
 from evslomo.models import load_model
-from evslomo.models.time_lens import STAGES
+from evslomo.models.papers.time_lens import STAGES
 from evslomo.pipeline.fingerprint import fingerprint
 from evslomo.training import loop
 from evslomo.training.recipe import Recipe, load_recipe

@@ -9,9 +9,9 @@ from scipy.ndimage import map_coordinates
 from torch.utils.data import default_collate
 
 from evslomo.core import Contrast, Events, InputError, Size
-from evslomo.models.attention import TemporalAttention, WindowAttention
-from evslomo.models.ea_vfi import EaVfi, IntervalConv, pool_bins, pool_space
-from evslomo.models.synblock import deformable
+from evslomo.models.papers.attention import TemporalAttention, WindowAttention
+from evslomo.models.papers.ea_vfi import EaVfi, IntervalConv, pool_bins, pool_space
+from evslomo.models.papers.synblock import deformable
 
 
 def test_intervals_are_cut_at_the_keys_and_the_target_and_the_last_two_reversed():

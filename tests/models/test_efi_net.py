@@ -10,9 +10,9 @@ from torch import nn
 from torch.utils.data import default_collate
 
 from evslomo.core import Contrast, Events, InputError, Size
-from evslomo.models import efi_losses
-from evslomo.models.cielab import to_lab, to_rgb
-from evslomo.models.efi_net import EfiNet, event_tensor
+from evslomo.models.papers import efi_losses
+from evslomo.models.papers.cielab import to_lab, to_rgb
+from evslomo.models.papers.efi_net import EfiNet, event_tensor
 
 
 @pytest.fixture

@@ -14,9 +14,9 @@ from evslomo.models.base import to_image
 from evslomo.models.catalogue import weights_bytes
 from evslomo.models.guided.compose import compose, compose_image
 from evslomo.models.guided.evidence import Evidence
-from evslomo.models.guided.knots import Knots, remembering
 from evslomo.models.guided.parts import consensus
-from evslomo.models.guided.replay import Replay
+from evslomo.models.guided.refinement.knots import Knots, remembering
+from evslomo.models.guided.refinement.replay import Replay
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.scoring.metrics import psnr
 from evslomo.simulation.clips import Shape, layered_clip

@@ -9,8 +9,8 @@ from model_clips import stirred, wave_clip
 
 from evslomo.core import Contrast, Events, InputError, Size
 from evslomo.models import load_model, windows
-from evslomo.models.ea_vfi import EaVfi
-from evslomo.models.tiled import event_voxels
+from evslomo.models.papers.ea_vfi import EaVfi
+from evslomo.models.papers.tiled import event_voxels
 
 
 @given(st.integers(1, 1500), st.integers(1, 700), st.integers(1, 700))

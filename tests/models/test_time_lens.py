@@ -6,7 +6,7 @@ from model_clips import stirred, wave_clip
 from torch.utils.data import default_collate
 
 from evslomo.core import InputError, Size
-from evslomo.models.time_lens import TimeLens
+from evslomo.models.papers.time_lens import TimeLens
 
 
 @torch.no_grad()

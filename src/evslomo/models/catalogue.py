@@ -16,10 +16,10 @@ from evslomo.models.base import Model
 
 MODELS = {
     "guided": "guided:Guided",
-    "efi-net": "efi_net:EfiNet",
-    "ea-vfi": "ea_vfi:EaVfi",
-    "vfit": "vfit:Vfit",
-    "time-lens": "time_lens:TimeLens",
+    "efi-net": "papers.efi_net:EfiNet",
+    "ea-vfi": "papers.ea_vfi:EaVfi",
+    "vfit": "papers.vfit:Vfit",
+    "time-lens": "papers.time_lens:TimeLens",
     "fade": "baselines:Fade",
     "flow": "baselines:Flow",
     "edi": "baselines:Edi",

@@ -10,7 +10,7 @@ from evslomo.checks.fallback import CUT, Survey, check_gap, survey
 from evslomo.core import Clip, Frame, Gap, Recording, Size, gaps
 from evslomo.events.contrast import lateness, moments, sample_gaps
 from evslomo.imaging.images import as_rgb8
-from evslomo.models.windows import Window, crop, crop_frame
+from evslomo.models.papers.windows import Window, crop, crop_frame
 from evslomo.scoring.withhold import clips
 from evslomo.simulation.clips import Shape
 

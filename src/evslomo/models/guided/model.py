@@ -11,12 +11,12 @@ from evslomo.core import Clip, Frame, Gap, InputError, Size
 from evslomo.imaging.images import within
 from evslomo.models.base import Batch, Model, to_tensor
 from evslomo.models.guided.compose import compose, compose_image, gained
-from evslomo.models.guided.draft import Draft, onward_flows
 from evslomo.models.guided.evidence import Evidence, Inputs
-from evslomo.models.guided.knots import Knots, rehearse, remembering
 from evslomo.models.guided.network import Fields, GuidedNet
-from evslomo.models.guided.polish import Polish
-from evslomo.models.guided.replay import Replay
+from evslomo.models.guided.refinement.draft import Draft, onward_flows
+from evslomo.models.guided.refinement.knots import Knots, rehearse, remembering
+from evslomo.models.guided.refinement.polish import Polish
+from evslomo.models.guided.refinement.replay import Replay
 from evslomo.models.guided.samples import example, window
 from evslomo.models.precision import half_precision
 

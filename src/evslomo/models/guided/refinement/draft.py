@@ -9,8 +9,8 @@ from evslomo.core import Frame, Gap, Size
 from evslomo.imaging.flow import backward_warp, dis_flow, joined, pixel_grid, resize_flow
 from evslomo.imaging.images import blur, luminance, resize
 from evslomo.models.guided.evidence import Array, Evidence, Inputs, Planes
-from evslomo.models.guided.knots import FirstPass, Knots
-from evslomo.models.guided.replay import Replay
+from evslomo.models.guided.refinement.knots import FirstPass, Knots
+from evslomo.models.guided.refinement.replay import Replay
 
 _SHOWN = 0.4  # about the share of the knots' error that the replay shows
 

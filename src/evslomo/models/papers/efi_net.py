@@ -12,16 +12,16 @@ from evslomo.core import Clip, Gap, Size
 from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows
 from evslomo.imaging.images import luminance
 from evslomo.models.base import Batch, to_tensor
-from evslomo.models.cielab import to_lab, to_rgb
-from evslomo.models.efi_losses import (
+from evslomo.models.layers import UNet, conv, zero_conv
+from evslomo.models.papers.cielab import to_lab, to_rgb
+from evslomo.models.papers.efi_losses import (
     colour_loss,
     gradient_loss,
     intensity_loss,
     perceptual_loss,
     temporal_loss,
 )
-from evslomo.models.layers import UNet, conv, zero_conv
-from evslomo.models.tiled import (
+from evslomo.models.papers.tiled import (
     Inputs,
     TiledModel,
     cross_fade,

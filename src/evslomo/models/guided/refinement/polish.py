@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from evslomo.models.guided.draft import Clues
 from evslomo.models.guided.network import SCALARS
 from evslomo.models.guided.parts import (
     WINDOWS,
@@ -20,6 +19,7 @@ from evslomo.models.guided.parts import (
     smoothing,
     to_motion,
 )
+from evslomo.models.guided.refinement.draft import Clues
 from evslomo.models.layers import UNet, conv, enlarge, warp, zero_conv
 
 _FACTS = Clues._fields.index("mismatch")

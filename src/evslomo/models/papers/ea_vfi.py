@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.core import Gap, InputError, Span
-from evslomo.models.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.base import Batch
-from evslomo.models.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
-from evslomo.models.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
+from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
+from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
+from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
 
 HEADS = 16
 POOLINGS = ((1, 8), (2, 4), (4, 2))

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from evslomo.core import Gap, InputError
 from evslomo.models.base import Batch
 from evslomo.models.layers import UNet, warp, zero_conv
-from evslomo.models.tiled import (
+from evslomo.models.papers.tiled import (
     Inputs,
     TiledModel,
     cross_fade,

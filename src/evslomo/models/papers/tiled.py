@@ -12,8 +12,8 @@ from evslomo.core import Clip, Contrast, Frame, Gap, InputError, Size, Span
 from evslomo.events.contrast import fit_contrast
 from evslomo.events.voxels import voxel_grid
 from evslomo.imaging.images import as_rgb8, resize
-from evslomo.models import windows
 from evslomo.models.base import Batch, Model, to_tensor
+from evslomo.models.papers import windows
 from evslomo.models.precision import half_precision
 
 UNIT_CONTRAST = 0.25

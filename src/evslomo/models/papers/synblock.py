@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from evslomo.core import Gap
 from evslomo.models.base import Batch
 from evslomo.models.layers import enlarge, sample, sampling_grid, zero_conv
-from evslomo.models.tiled import stack_frames
+from evslomo.models.papers.tiled import stack_frames
 
 KEYS = 4
 SLOPE = 0.2

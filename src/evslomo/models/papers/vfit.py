@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from evslomo.core import Gap
-from evslomo.models.attention import SepStsEncoder
 from evslomo.models.base import Batch
-from evslomo.models.synblock import KEYS, Synthesis, four_keys, key_shares, pad_to
-from evslomo.models.tiled import Inputs, TiledModel, Tiles
+from evslomo.models.papers.attention import SepStsEncoder
+from evslomo.models.papers.synblock import KEYS, Synthesis, four_keys, key_shares, pad_to
+from evslomo.models.papers.tiled import Inputs, TiledModel, Tiles
 
 
 class Vfit(TiledModel):

@@ -1,0 +1,1 @@
+"""The second pass, which the best quality adds."""

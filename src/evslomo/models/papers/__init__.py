@@ -1,0 +1,1 @@
+"""The networks of EFI-Net and EA-VFI, and those that the papers compare with."""
