@@ -12,7 +12,7 @@ from evslomo.checks.fallback import (
     FLICKER,
     NO_EVENTS,
     SCRAMBLED,
-    screen,
+    check_gap,
     survey,
 )
 from evslomo.core import Events, Size, gaps

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from model_clips import stirred, wave_clip
 
 from evslomo.core import Contrast, Events, InputError, Size
-from evslomo.models import load_model, windows
+from evslomo.models import load_model
+from evslomo.models.papers import windows
 from evslomo.models.papers.ea_vfi import EaVfi
 from evslomo.models.papers.tiled import event_voxels
 

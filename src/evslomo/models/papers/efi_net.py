@@ -143,7 +143,7 @@ class EfiNet(TiledModel):
         flows = (dis_flow(first, last), dis_flow(last, first)) if keys.shape[1] == 3 else None
 
         def at(fraction: float) -> Batch:
-            warped = map(follow, images, linear_flows(*flows, fraction)) if flows else images
+            warped = map(backward_warp, images, linear_flows(*flows, fraction)) if flows else images
             return {
                 "keys": keys,
                 "events": event_tensor(gap, fraction, self.config.bins, gap.shared_size),
