@@ -12,7 +12,7 @@ from evslomo.core import Events, Frame, Size
 from evslomo.models import MODELS, build_model, load_model
 from evslomo.models.catalogue import weights_bytes
 
-TRAINABLE = [name for name, place in MODELS.items() if not place.startswith("baselines")]
+TRAINABLE = [name for name, place in MODELS.items() if place.startswith(("guided", "papers"))]
 SIZE = Size(24, 24)
 
 

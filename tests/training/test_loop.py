@@ -21,7 +21,7 @@ from evslomo.training.optimizers import Muon, learning_rate
 from evslomo.training.recipe import Recipe, load_recipe
 
 TINY = ["steps=6", "batch=2", "side=32", "crop=16", "reuse=2", "validation=1", "checks=3"]
-TINY += ["config.width=9", "config.fine=8"]
+TINY += ["average=0.9", "config.width=9", "config.fine=8"]
 
 
 def same(a, b):

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from evslomo.core import Clip, Gap
+from evslomo.imaging.images import as_rgb8
 
 Batch = dict[str, Tensor]
+_PERFECT_DB = 60.0  # about the rounding of 8 bits; an exact match would outweigh all other clips
 
 
 def to_tensor(image: np.ndarray) -> Tensor:
@@ -40,6 +43,12 @@ class Model(nn.Module):
     context: ClassVar[bool] = False
     """Whether gaps must come with the key frames before and after them."""
 
+    interpolates: ClassVar[bool] = True
+    """Whether it makes frames. One that does not is only trained and stored like the others."""
+
+    measure: ClassVar[str] = "psnr"
+    """The name of the score that `validate` gives."""
+
     def __init__(self, config: Any = None) -> None:
         super().__init__()
         self.config: Any = config or self.Config()
@@ -66,6 +75,21 @@ class Model(nn.Module):
     def images(self, state: Any, fractions: Sequence[float], like: np.ndarray) -> list[np.ndarray]:
         """`render`, as images with the type and the channels of `like`."""
         return [to_image(frame, like) for frame in self.render(state, fractions)]
+
+    def upgraded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Tensors that any earlier version of this model stored, as it needs them now."""
+        return tensors
+
+    def validate(self, clip: Clip) -> tuple[float, np.ndarray | None]:
+        """A score on a held-out clip, where higher is better, and an 8-bit RGB picture or None.
+
+        By default these are the PSNR of the clip's middle frame, and that frame above the truth.
+        """
+        truth = clip.truths[len(clip.truths) // 2]
+        fractions = [clip.gap.fraction(truth.time_us)]
+        (image,) = self.images(self.prepare(clip.gap), fractions, truth.image)
+        psnr = cv2.PSNR(image, truth.image, np.iinfo(image.dtype).max)
+        return min(psnr, _PERFECT_DB), np.vstack([as_rgb8(image), as_rgb8(truth.image)])
 
     def study(self, clip: Clip) -> Any:
         """What training keeps of a clip, to draw many samples from."""

@@ -20,6 +20,7 @@ MODELS = {
     "ea-vfi": "papers.ea_vfi:EaVfi",
     "vfit": "papers.vfit:Vfit",
     "time-lens": "papers.time_lens:TimeLens",
+    "tracker": "tracker:Tracker",
     "fade": "baselines:Fade",
     "flow": "baselines:Flow",
     "edi": "baselines:Edi",
@@ -71,13 +72,16 @@ def _read_weights(path: Path) -> Model:
         if path.parent != _SHIPPED:
             # Check the file's own tensors before allocating a network of the size it declares.
             with torch.device("meta"):
-                build_model(name, config).load_state_dict(tensors, assign=True)
+                outline = build_model(name, config)
+                shapes = {key: value.to("meta") for key, value in tensors.items()}
+                outline.load_state_dict(outline.upgraded(shapes), assign=True)
     except InputError:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} is not a whole evslomo weight file.", remedy) from error
-    model = build_model(name, config)
-    model.load_state_dict(tensors)
+    with torch.random.fork_rng(devices=[]):  # Building draws random weights.
+        model = build_model(name, config)
+        model.load_state_dict(model.upgraded(tensors))
     model.delay_us = delay_us
     model.digest, model.provenance = hashlib.sha256(path.read_bytes()).hexdigest(), about
     return model
@@ -97,9 +101,18 @@ def choose_device(name: str | None = None) -> torch.device:
 def load_model(
     model: str | Path = "guided", device: str | None = None, quality: str = "standard"
 ) -> Model:
-    """A model ready to run, by name or from a weight file."""
+    """An interpolator ready to run, by name or from a weight file."""
     if quality not in ("standard", "best"):
         raise InputError(f"There is no quality {quality!r}.", "Choose standard or best.")
+    loaded = load_trained(model, device)
+    if not loaded.interpolates:
+        raise InputError(f"{model} makes no frames.", "Choose a model that does, such as guided.")
+    loaded.quality = quality
+    return loaded
+
+
+def load_trained(model: str | Path, device: str | None = None) -> Model:
+    """Any model ready to run, whether it interpolates or not."""
     name = str(model).lower()
     shipped = _SHIPPED / f"{name}.safetensors"
     if name not in MODELS and Path(model).is_file():
@@ -112,5 +125,4 @@ def load_model(
     elif list((loaded := build_model(name)).parameters()):
         remedy = f"Run `evslomo train {name}`, then pass RUN/weights.safetensors to --model."
         raise InputError(f"No weights ship for {name}.", remedy)
-    loaded.quality = quality
     return loaded.to(choose_device(device)).eval().requires_grad_(False)

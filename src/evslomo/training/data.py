@@ -62,6 +62,7 @@ class Clips:
         )
         present = {
             "layers": stills,
+            "subjects": stills,
             "affine": stills,
             "footage": self.material.footage,
             "recordings": self.material.recordings,
@@ -102,6 +103,10 @@ class Clips:
         match rng.choice(list(self.shares), p=list(self.shares.values())):
             case "layers":
                 return layered_clip(self.photos, shape, rng)
+            case "subjects":
+                from evslomo.simulation.subjects import subject_clip
+
+                return subject_clip(self.photos, shape, rng)
             case "affine":
                 photo = pick(self.photos, rng) if self.photos else procedural(rng)
                 return affine_clip(photo, Size(shape.side, shape.side), rng)

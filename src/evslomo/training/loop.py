@@ -13,13 +13,17 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from evslomo.core import Clip, InputError, require
-from evslomo.imaging.images import as_rgb8
-from evslomo.models import Model, build_model, load_model
+from evslomo.models import Model, build_model
 from evslomo.models.base import Batch
-from evslomo.models.catalogue import choose_device, weights_bytes
+from evslomo.models.catalogue import choose_device, load_trained, weights_bytes
 from evslomo.models.precision import half_precision
-from evslomo.scoring.metrics import psnr
-from evslomo.training.checkpoint import Position, resume, save_checkpoint, write_file
+from evslomo.training.checkpoint import (
+    Position,
+    RunState,
+    check_same_job,
+    read_checkpoint,
+    write_file,
+)
 from evslomo.training.data import Batches, Clips, Material
 from evslomo.training.optimizers import learning_rate, make_optimizer
 from evslomo.training.recipe import Recipe
@@ -27,6 +31,7 @@ from evslomo.training.recipe import Recipe
 log = logging.getLogger("evslomo")
 _SAVE_EVERY_S = 60
 _LOG_EVERY_STEPS = 20
+_PICTURES = 8  # validation clips shown in TensorBoard
 
 
 class Objective(nn.Module):
@@ -51,26 +56,27 @@ def _fresh_model(recipe: Recipe) -> Model:
         if not list(model.parameters()):
             raise InputError(f"{recipe.model} has nothing to train.", "Choose a network.")
         return model
-    model = load_model(recipe.init, "cpu")
-    if model.name != recipe.model:
-        raise InputError(f"{recipe.init} holds {model.name}, but the recipe trains {recipe.model}.")
-    model.delay_us = 0  # The weights learn the training events as they are.
-    return model.train().requires_grad_()
+    start = load_trained(recipe.init, "cpu")
+    if start.name != recipe.model:
+        raise InputError(f"{recipe.init} holds {start.name}, but the recipe trains {recipe.model}.")
+    model = build_model(recipe.model, asdict(start.config) | recipe.config)
+    try:
+        model.load_state_dict(model.upgraded(start.state_dict()))
+    except RuntimeError as error:
+        remedy = "Leave the sizes out of the recipe's config, or train without init."
+        raise InputError(f"{recipe.init} does not fit the recipe's config.", remedy) from error
+    model.provenance = start.provenance
+    return model
 
 
 @torch.no_grad()
-def validate(model: Model, clips: list[Clip]) -> tuple[float, np.ndarray]:
-    """Mean PSNR, and a picture with a few results above their true frames."""
-    scores, pairs = [], []
+def validate(model: Model, clips: list[Clip]) -> tuple[float, list[np.ndarray]]:
+    """The model's mean score on the clips, and its pictures of the first few."""
     model.eval()
-    for clip in clips:
-        truth = clip.truths[len(clip.truths) // 2]
-        fractions = [clip.gap.fraction(truth.time_us)]
-        (image,) = model.images(model.prepare(clip.gap), fractions, truth.image)
-        scores.append(psnr(image, truth.image))
-        pairs.append(np.vstack([as_rgb8(image), as_rgb8(truth.image)]))
+    results = [model.validate(clip) for clip in clips]
     model.train()
-    return float(np.mean(scores)), np.hstack(pairs[:8])
+    pictures = [picture for _, picture in results[:_PICTURES] if picture is not None]
+    return float(np.mean([score for score, _ in results])), pictures
 
 
 def train(recipe: Recipe, material: Material, run: Path, device: str | None = None) -> Path:
@@ -94,7 +100,12 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
         raise InputError(
             f"{weights} exists, with no checkpoint to resume from.", "Train into another folder."
         )
-    position = resume(checkpoint, model, optimizer, job)
+    state = RunState(model, optimizer, recipe.average)
+    if checkpoint.exists():
+        saved = read_checkpoint(checkpoint)
+        check_same_job(saved, job, run)
+        state.restore(saved)
+    position = state.position
 
     bfloat16 = None if recipe.precision == "auto" else recipe.precision == "bf16"
     objective = accelerator.prepare(Objective(model, bfloat16))
@@ -112,8 +123,14 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
         return max(position.step / recipe.steps, seconds / 60 / (recipe.minutes or np.inf))
 
     def save() -> None:
-        save_checkpoint(checkpoint, model, optimizer, position, job)
-        write_file(weights, weights_bytes(model, _provenance(model, recipe, material, position)))
+        state.save(checkpoint, job)
+        about = _provenance(model, recipe, material, position)
+        write_file(run / "latest.safetensors", weights_bytes(state.latest, about))
+        if position.best_score is None:
+            write_file(weights, weights_bytes(state.latest, about))
+        else:
+            about |= {"best_step": str(position.best_step), "validation": str(position.best_score)}
+            write_file(weights, weights_bytes(state.best, about))
 
     steps = range(position.step, recipe.steps)
     loader = DataLoader(
@@ -129,6 +146,7 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
         if nn.utils.clip_grad_norm_(model.parameters(), 1.0).isfinite():
             optimizer.step()
         optimizer.zero_grad()
+        state.update_average()
         position.step, position.seconds = position.step + 1, time.monotonic() - started
         earlier, done = done, progress()
 
@@ -136,18 +154,20 @@ def train(recipe: Recipe, material: Material, run: Path, device: str | None = No
             for name, loss in losses.items():
                 board.add_scalar(f"loss/{name}", loss.item(), position.step)
         check = int(done * recipe.checks) > int(earlier * recipe.checks)
+        if board and check and validation:
+            score, pictures = validate(state.latest, validation)
+            state.keep_if_best(score)
+            board.add_scalar(f"validation/{model.measure}", score, position.step)
+            if pictures:
+                tag = "validation/result above truth"
+                board.add_image(tag, np.hstack(pictures), position.step, dataformats="HWC")
+            log.info(
+                f"step {position.step}, {position.seconds / 60:.1f} min: "
+                f"validation {model.measure} {score:.3f}"
+            )
         if board and (check or position.seconds > saved_s + _SAVE_EVERY_S):
             save()
             saved_s = position.seconds
-        if board and check and validation:
-            score, picture = validate(model, validation)
-            board.add_scalar("validation/psnr", score, position.step)
-            board.add_image(
-                "validation/result above truth", picture, position.step, dataformats="HWC"
-            )
-            log.info(
-                f"step {position.step}, {position.seconds / 60:.1f} min: validation {score:.2f} dB"
-            )
         if done >= 1:
             break
     if board:

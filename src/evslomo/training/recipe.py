@@ -36,6 +36,7 @@ class Recipe:
     weight_decay: float = 0.01
     schedule: str = "linear"
     halvings: float = 3.0
+    average: float = 0.0
     precision: str = "auto"
     mix: dict[str, float] = field(
         default_factory=lambda: {"layers": 3, "footage": 1, "recordings": 2}
@@ -62,6 +63,8 @@ class Recipe:
                 raise InputError(
                     f"The recipe's {name} cannot be {value}.", "Give a positive number."
                 )
+        if self.average >= 1:
+            raise InputError("The recipe's average must be below 1.", "Try 0.999.")
         if self.crop > self.side or self.crop % 8 or self.side % 8:
             raise InputError(
                 "The recipe's crop and side must be multiples of 8, and crop at most side."
