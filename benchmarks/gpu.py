@@ -30,7 +30,7 @@ def pan(size: Size, count: int) -> Recording:
 
 
 def slowed(recording: Recording, name: str, device: str, factor: int) -> SlowMotion:
-    times_us = output_times(recording.key_frames, factor)
+    times_us = output_times(recording, factor)
     return SlowMotion(recording, times_us, evslomo.load_model(name, device), "none")
 
 

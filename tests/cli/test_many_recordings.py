@@ -40,10 +40,10 @@ def test_a_bad_file_does_not_stop_the_rest(cli):
 
 
 def test_nor_does_a_fault_of_the_program(monkeypatch):
-    def open_but_a(source, real=module.open_recording):
-        return 1 / 0 if source == "a" else real(source)
+    def open_but_a(source, options, real=module.as_recording):
+        return 1 / 0 if source == "a" else real(source, options)
 
-    monkeypatch.setattr(module, "open_recording", open_but_a)
+    monkeypatch.setattr(module, "as_recording", open_but_a)
     batch = module.interpolate_files("a", "b", output="slow", model="fade")
     assert (list(batch.written), list(batch.failures)) == ([Path("slow/b")], ["a"])
     with pytest.raises(ZeroDivisionError):

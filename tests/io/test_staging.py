@@ -2,11 +2,14 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from small_recording import EVENTS, IMAGES, TIMES, assert_whole
 
-from evslomo.core import Frame, InputError
+import evslomo
+from evslomo.core import Frame, InputError, Recording
 from evslomo.io.output import write_frames
 
 NAMES = ["out", "out.mp4", "out.mkv", "out.gif"]
@@ -70,8 +73,67 @@ def test_overwrite_spares_what_is_not_our_kind_of_output(tmp_path, name, theirs)
 def test_overwrite_spares_the_input(tmp_path, name, source):
     write_frames(frames(2), tmp_path / name, fps=25)
     (tmp_path / "link").symlink_to(tmp_path / name)
+    recording = Recording("").with_files(tmp_path / source)
     with pytest.raises(InputError, match="the input"):
-        write_frames(never(), tmp_path / name, fps=25, overwrite=True, inputs=[tmp_path / source])
+        write_frames(never(), tmp_path / name, fps=25, overwrite=True, source=recording)
+
+
+@pytest.fixture
+def scene(tmp_path):
+    evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / "scene")
+    return tmp_path / "scene"
+
+
+@pytest.mark.parametrize("name", ["", "images", "images/images", "events", "Events.h5", "rig.png"])
+def test_no_output_replaces_a_part_of_its_source_or_adds_one(scene, name):
+    before, recording = contents(scene), evslomo.open(scene)
+    with pytest.raises(InputError, match="the input"):
+        evslomo.convert(recording, scene / name, overwrite=True)
+    assert contents(scene) == before
+
+
+def test_nor_a_part_that_the_source_links_to(scene):
+    (scene / "images").symlink_to((scene / "images").rename(scene.parent / "kept"))
+    with pytest.raises(InputError, match="the input"):
+        evslomo.interpolate(scene, model="fade").save(scene.parent / "kept", overwrite=True)
+
+
+def test_nor_a_file_that_an_option_names(scene):
+    out = scene.parent / "out"
+    evslomo.interpolate(scene, model="fade").save(out)
+    with pytest.raises(InputError, match="the input"):
+        evslomo.interpolate(scene, model="fade", times=out / "timestamp.txt").save(
+            out, overwrite=True
+        )
+
+
+def test_output_that_no_reader_looks_for_may_lie_in_the_source(scene):
+    for name in ("slow", "slow", "images/slow.mkv"):
+        evslomo.interpolate(scene, model="fade", factor=2).save(scene / name, overwrite=True)
+    assert_whole(evslomo.open(scene))
+
+
+def test_finished_work_is_kept_if_a_player_holds_the_old_file(tmp_path, monkeypatch):
+    def in_use(*_):
+        raise PermissionError(13, "The file is in use")
+
+    (tmp_path / "out.mkv").write_text("earlier")
+    monkeypatch.setattr(Path, "replace", in_use)
+    with pytest.raises(InputError, match=r"in use.\nIt is kept as .*out-2.mkv"):
+        write_frames(frames(3), tmp_path / "out.mkv", fps=25, overwrite=True)
+    assert {path.name for path in contents(tmp_path)} == {"out.mkv", "out-2.mkv"}
+    assert len(evslomo.open(tmp_path / "out-2.mkv").frames) == 3
+
+
+def test_or_if_its_name_was_taken_meanwhile(tmp_path):
+    def slowly():
+        yield from frames(2)
+        (tmp_path / "out").write_text("theirs")
+
+    with pytest.raises(InputError, match=r"kept as .*out-2"):
+        write_frames(slowly(), tmp_path / "out", fps=25)
+    assert (tmp_path / "out").read_text() == "theirs"
+    assert len(evslomo.open(tmp_path / "out-2").frames) == 2
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,16 +1,18 @@
+from dataclasses import replace
+
 import imperfect as make
 import numpy as np
 import pytest
 
 import evslomo
-from evslomo.core import Events, Frame, FrameStream, InputError, Recording
+from evslomo.core import Events, Frame, InputError, Recording
 from evslomo.io.formats.scene_writer import write_scene
 from evslomo.pipeline import output_times
 from evslomo.simulation.sensor import Sensor
 
 
 def frames_at(times_us):
-    return FrameStream.from_arrays(np.zeros((len(times_us), 1, 1), np.uint8), times_us)
+    return Recording.from_arrays(np.zeros((len(times_us), 1, 1), np.uint8), times_us)
 
 
 def images(recording, **options):
@@ -40,9 +42,9 @@ def test_fps_counts_scene_time():
         ({"factor": 0}, "positive"),
         ({"fps": np.nan}, "positive"),
         ({"factor": 1e12}, "limit"),
-        ({"times_us": [5, 5]}, "must rise"),
-        ({"times_us": [5, 40_003]}, "within the recording"),
-        ({"times_us": []}, "empty"),
+        ({"times": [5, 5]}, "must rise"),
+        ({"times": [5, 40_003]}, "within the recording"),
+        ({"times": []}, "empty"),
     ],
 )
 def test_impossible_times_are_refused(options, message):
@@ -120,3 +122,22 @@ def test_start_and_end_choose_the_frames(cli, rolling, tmp_path):
     assert np.loadtxt(tmp_path / "out/timestamp.txt").tolist() == list(
         range(40_000, 120_001, 20_000)
     )
+
+
+def test_a_window_is_exact_even_inside_one_gap(rolling):
+    slow = evslomo.interpolate(rolling, start=0.095, end=0.115, fps=10_000, model="fade")
+    assert slow.times_us.tolist() == list(range(95_000, 115_001, 100))
+    slow = evslomo.interpolate(rolling, start=0.101, end=9, factor=2, model="fade")
+    assert slow.times_us.tolist() == [101_000, 121_000, 141_000]
+
+
+def test_a_preview_equals_the_full_run(rolling):
+    preview = images(rolling, start=0.093333, end=0.11, factor=3)
+    assert np.array_equal(preview, images(rolling, factor=3)[7:9])
+
+
+def test_a_recording_with_other_frames_has_no_way_back_to_the_whole(rolling):
+    part = rolling.between(30_000, 130_000)
+    assert (len(part.frames), len(part.whole.frames)) == (3, 5)
+    assert len(replace(part, name="same frames").whole.frames) == 5
+    assert len(replace(part, frames=part.frames.select([0, 2])).whole.frames) == 2

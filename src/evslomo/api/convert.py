@@ -1,6 +1,5 @@
 """Rewriting a recording in a plain, seekable form."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,13 +20,12 @@ def convert(
     rig: str | Path = "none",
     trim: bool = False,
     overwrite: bool = False,
-    inputs: Iterable[str | Path | None] = (),
 ) -> None:
     """Write frames, exposures, events and triggers, by default just as they are.
 
     An `output` that ends in .h5 or .hdf5 is an HDF5 file; any other is a scene folder. With a `rig`
     file or "auto", events are aligned to the frames first. `trim` leaves out the events before and
-    after the frames. `inputs` are files being read, which not even `overwrite` replaces.
+    after the frames.
     """
     suffix = Path(output).suffix.lower()
     if suffix in _OTHER_FORMATS:
@@ -35,8 +33,8 @@ def convert(
             f"{output} names a {suffix} file, which convert does not write.",
             "Name a .h5 file, or a folder, which will hold images/ and events.npz.",
         )
-    hdf5, inputs = suffix in (".h5", ".hdf5"), list(inputs)
-    check_output(output, overwrite, holds=None if hdf5 else SCENE_FILES, inputs=inputs)
+    hdf5 = suffix in (".h5", ".hdf5")
+    check_output(output, overwrite, recording, rig, holds=None if hdf5 else SCENE_FILES)
     if recording.unread:
         warn(f"{output} will lack {', '.join(recording.unread)}; keep {recording.name} for that.")
     source, recording = recording, aligned(recording, rig)
@@ -47,4 +45,4 @@ def convert(
         start_us = frames.times_us[0] - frames.exposures_us[0] // 2
         end_us = frames.times_us[-1] + frames.exposures_us[-1] // 2
         recording = events_during(recording, Span(int(start_us), int(end_us) + 1))
-    (write_hdf5 if hdf5 else write_scene)(recording, output, overwrite, inputs)
+    (write_hdf5 if hdf5 else write_scene)(recording, output, overwrite)

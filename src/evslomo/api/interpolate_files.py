@@ -1,15 +1,14 @@
 """Slow motion from files to files, for one recording or many."""
 
-import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from evslomo.api.interpolate import Interpolation, interpolate
-from evslomo.api.open import companion_files
-from evslomo.api.open import open as open_recording
+from evslomo.api.interpolate import slow_motion
+from evslomo.api.interpolate_options import FilesOptions
+from evslomo.api.open import as_recording, companion_files
 from evslomo.core import InputError
 from evslomo.io.output import check_frames_output, container_of
 from evslomo.pipeline import Summary
@@ -40,32 +39,30 @@ def interpolate_files(
     """Open, interpolate and save each source. One that fails does not stop the others.
 
     `{name}` in `output` stands for a source's name. Without it, several sources become folders of
-    images in `output`. `options` are those of `open`, `interpolate` and `Interpolation.save`.
+    images in `output`. `options` are those of `interpolate` and `Interpolation.save`.
     """
-    reading, making, saving = _shared_out(options, open_recording, interpolate, Interpolation.save)
-    outputs = dict(_outputs(sources, str(output)))
-    companions, alone = companion_files(reading, len(outputs)), len(outputs) == 1
-    files = [value for value in making.values() if isinstance(value, str | Path)]
-    saving["inputs"] = [*sources, *companions, *files, *saving.get("inputs", ())]
+    return write_all(sources, output, FilesOptions(**options), on_written)
 
-    batch = Batch()
+
+def write_all(
+    sources: Sequence[str | Path],
+    output: str | Path,
+    options: FilesOptions,
+    on_written: Callable[[Path, Summary], object],
+) -> Batch:
+    """`interpolate_files`, with its options as a record."""
+    outputs = dict(_outputs(sources, str(output)))
+    companion_files(vars(options), len(outputs))
+    batch, alone = Batch(), len(outputs) == 1
     # Ray starts once for all; for a single source, not before that has proved usable.
-    with connected() if alone else connected(saving.get("workers"), saving.get("cluster")):
+    with connected() if alone else connected(options.workers, options.cluster):
         for source, path in outputs.items():
             with surviving(batch.failures, str(source), alone):
-                check_frames_output(path, saving.get("overwrite", False), saving["inputs"])
-                slow = interpolate(open_recording(source, **reading), **making)
-                batch.written[path] = slow.save(path, **saving)
+                check_frames_output(path, options.overwrite, *sources)
+                recording = as_recording(source, options).with_files(*sources)
+                batch.written[path] = slow_motion(recording, options).write(path, options)
                 on_written(path, batch.written[path])
     return batch
-
-
-def _shared_out(options: dict[str, Any], *steps: Callable[..., object]) -> list[dict[str, Any]]:
-    """The options that each step takes."""
-    taken = [inspect.getfullargspec(step).kwonlyargs for step in steps]
-    if unknown := set(options).difference(*taken):
-        raise TypeError(f"interpolate_files() has no option {min(unknown)!r}")
-    return [{name: options[name] for name in names if name in options} for names in taken]
 
 
 def _outputs(sources: Sequence[str | Path], pattern: str) -> Iterator[tuple[str | Path, Path]]:

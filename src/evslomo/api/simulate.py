@@ -39,7 +39,8 @@ def simulate(
         raise InputError("--seed and --skip cannot be negative, and --frames must be at least 2.")
     if isinstance(source, Recording) or (source and not _are_photos(Path(source))):
         recording = source if isinstance(source, Recording) else open(source)
-        name, watched = recording.name, resized(recording.key_frames, wanted)
+        name, files = recording.name, recording.files
+        watched = resized(recording.key_frames, wanted)
         watched, step = watched.select(range(len(watched))[:frames]), skip + 1
     else:
         paths = _photos(Path(source)) if source else []
@@ -47,10 +48,10 @@ def simulate(
             raise InputError(
                 f"{source} holds no photographs.", "Give a video or a folder of images."
             )
-        name, step = "scene", _LOOKS * (skip + 1)
+        name, files, step = "scene", tuple(path.absolute() for path in paths), _LOOKS * (skip + 1)
         watched = _photo_scene(Photos(paths), wanted or _PHOTO_SIZE, frames or _PHOTO_FRAMES, seed)
     kept = watched.select(range(0, len(watched), step))
-    return Recording(name, kept, sensed(watched, sensor or Sensor(), seed))
+    return Recording(name, kept, sensed(watched, sensor or Sensor(), seed), files=files)
 
 
 def _are_photos(path: Path) -> bool:

@@ -2,10 +2,15 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from evslomo.api.read_options import ReadOptions
 
 Source = Annotated[
     Path,
@@ -26,33 +31,52 @@ Cluster = Annotated[
     str | None, Option(metavar="HOST:PORT|auto", help="Run the workers on this Ray cluster.")
 ]
 
-_UNITS = "s|ms|us|ns"
-_SOURCE_OPTIONS = {
-    "events": (Path, "FILE", "The events, where SOURCE has none."),
-    "timestamps": (Path, "FILE", "The frames' times, one a line."),
-    "start": (float, "S", "Begin this many seconds after the first frame."),
-    "end": (float, "S", "Stop this many seconds after the first frame."),
-    "time_unit": (str, _UNITS, "The unit of event times, where the file does not say."),
-    "timestamps_unit": (str, _UNITS, "The unit of frame times, where the file does not say."),
-    "columns": (str, "t,x,y,p", "The order of the columns in a table of events."),
-    "event_size": (str, "WxH", "The event camera's size, where the file does not say."),
-    "camera": (str, "NAME", "Part of the camera's name or topic, in a file with several."),
-}
+
+def with_records(verb: Callable[..., None]) -> Callable[..., None]:
+    """Show each of a verb's parameters that is a record of options as those options:
+
+    @with_records
+    def verb(source: Source, *, reading: ReadOptions) -> None:
+        recording = as_recording(source, reading)
+    """
+    parameters = inspect.signature(verb).parameters.values()
+    records: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    options = {name: _options(record) for name, record in records.items()}
+
+    @wraps(verb)
+    def command(**given: Any) -> None:
+        for name, record in records.items():
+            given[name] = record(**{p.name: given.pop(p.name) for p in options[name]})
+        verb(**given)
+
+    return _showing(command, [shown for p in parameters for shown in options.get(p.name, [p])])
 
 
 def source_options(verb: Callable[..., None]) -> Callable[..., None]:
-    """Show a verb's `**reading` as the options of `evslomo.open`, which it passes them to:
+    """Show a verb's `**reading` as the options of `evslomo.open`."""
+    *own, _ = inspect.signature(verb).parameters.values()
+    return _showing(verb, own + _options(ReadOptions))
 
-    @source_options
-    def verb(source: Source, **reading: Any) -> None:
-        recording = evslomo.open(source, **reading)
-    """
-    signature = inspect.signature(verb)
-    *own, _ = signature.parameters.values()
-    for name, (kind, metavar, meaning) in _SOURCE_OPTIONS.items():
-        annotation: Any = Annotated[kind | None, Option(metavar=metavar, help=meaning)]
-        verb.__annotations__[name] = annotation
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        own.append(inspect.Parameter(name, keyword, default=None, annotation=annotation))
-    verb.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-    return verb
+
+def _options(record: Any) -> list[Parameter]:
+    parameters = []
+    for field in fields(record):
+        if flag := field.metadata.get("flag"):
+            name = flag.name or "--" + field.name.replace("_", "-")
+            kind = flag.kind | None if field.default is None else flag.kind
+            shown: Any = Annotated[kind, Option(name, metavar=flag.metavar, help=flag.help)]
+            parameters.append(
+                Parameter(
+                    field.name, Parameter.KEYWORD_ONLY, default=field.default, annotation=shown
+                )
+            )
+    return parameters
+
+
+def _showing(command: Callable[..., None], parameters: list[Parameter]) -> Callable[..., None]:
+    """Typer builds a command from the signature and the annotations of its function."""
+    command.__annotations__ = {p.name: p.annotation for p in parameters}
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return command

@@ -34,5 +34,5 @@ def simulate(
     recording = evslomo.simulate(
         source, sensor=sensor, seed=seed, size=given_size(size), frames=frames, skip=skip
     )
-    evslomo.convert(recording, output, overwrite=overwrite, inputs=[source])
+    evslomo.convert(recording, output, overwrite=overwrite)
     print(f"{output}: {len(recording.key_frames)} frames with simulated events.")

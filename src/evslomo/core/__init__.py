@@ -3,7 +3,7 @@
 from evslomo.core.errors import InputError, InputWarning, require, warn
 from evslomo.core.events import ALL_TIME, Events, EventStream, Span
 from evslomo.core.frames import Frame, FrameStream, Size
-from evslomo.core.gap import Clip, Contrast, Gap, gaps
+from evslomo.core.gap import Clip, Contrast, Gap, Region, gaps
 from evslomo.core.recording import Recording, Triggers
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "InputError",
     "InputWarning",
     "Recording",
+    "Region",
     "Size",
     "Span",
     "Triggers",

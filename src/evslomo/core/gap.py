@@ -24,13 +24,26 @@ class Contrast(NamedTuple):
     fit: float = 0.0
 
 
+class Region(NamedTuple):
+    """A rectangle of a frame's pixels, from its top left one."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def cut(self, image: np.ndarray) -> np.ndarray:
+        return image[self.y : self.y + self.height, self.x : self.x + self.width]
+
+
 @dataclass(frozen=True, eq=False)
 class Gap:
     """Two key frames, their neighbours where asked for and present, and the events of them all.
 
     The event `grid` covers the same field of view as the frames, at its own resolution. `mask`
     is true on that grid where the event camera sees; None means everywhere. `contrast` is the
-    estimate over the whole recording, if one was made.
+    estimate over the whole recording, if one was made. `region` says that only those pixels of the
+    result will be used: a model may leave the others unfinished, but returns whole images.
     """
 
     first: Frame
@@ -41,6 +54,7 @@ class Gap:
     after: Frame | None = None
     mask: np.ndarray | None = None
     contrast: Contrast | None = None
+    region: Region | None = None
 
     @property
     def span(self) -> Span:

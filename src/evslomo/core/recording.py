@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from numpy.typing import ArrayLike
 from evslomo.core.errors import InputError
 from evslomo.core.events import Events, EventStream, Span
 from evslomo.core.frames import FrameStream, Size
+
+KEY_US = 2  # A time this close to a frame's is that frame's: times are rounded to microseconds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +28,25 @@ class Triggers:
 
 
 @dataclass(frozen=True, eq=False)
+class Window:
+    """The times from `first_us` to `last_us`, the frames `inside` them, and `all_frames`."""
+
+    first_us: int
+    last_us: int
+    inside: FrameStream
+    all_frames: FrameStream
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     """Streams that are read on demand. Either stream may be missing.
 
     `video` is the `VideoIndex` of the file that the frames come from, if that is a video: its
     sound and colour tags carry over to the output. `unread` names the file's other streams, such
-    as motion sensors.
+    as motion sensors. `files` are the files and folders that it is read from, which no output may
+    replace. `aligned` says that the events are known to be on the frames' clock and field of view.
+
+    After `between`, `frames` are those inside the `window`, and `whole` still has them all.
     """
 
     name: str
@@ -39,6 +55,14 @@ class Recording:
     triggers: Triggers = field(default_factory=Triggers)
     video: Any = None
     unread: tuple[str, ...] = ()
+    files: tuple[Path, ...] = ()
+    aligned: bool = False
+    window: Window | None = None
+
+    def __post_init__(self) -> None:
+        if self.window and self.window.inside is not self.frames:
+            # Other frames make another recording; withheld ones must not come back by `whole`.
+            object.__setattr__(self, "window", None)
 
     @classmethod
     def from_arrays(
@@ -67,6 +91,32 @@ class Recording:
             events = Events.from_arrays(*(events[column] for column in "xytp"))
         return cls(name, frames, EventStream.from_events(events, Size(*event_size or frames.size)))
 
+    def between(self, first_us: int, last_us: int) -> "Recording":
+        """The recording with a window on the frames' clock; its ends need not be frames' times."""
+        frames = self.whole.frames or self.key_frames
+        times = frames.times_us
+        inside = frames.select(
+            np.flatnonzero((times >= first_us - KEY_US) & (times <= last_us + KEY_US))
+        )
+        return replace(self, frames=inside, window=Window(first_us, last_us, inside, frames))
+
+    @property
+    def whole(self) -> "Recording":
+        """The recording without its window. Estimates made on it hold for every window."""
+        return replace(self, frames=self.window.all_frames) if self.window else self
+
+    @property
+    def window_us(self) -> tuple[int, int]:
+        """The first and the last time of the window, or else of the frames."""
+        if self.window:
+            return self.window.first_us, self.window.last_us
+        return int(self.key_frames.times_us[0]), int(self.key_frames.times_us[-1])
+
+    def with_files(self, *choices: object) -> "Recording":
+        """The recording with those `choices` that name files, such as a rig, among its `files`."""
+        paths = (Path(choice) for choice in choices if isinstance(choice, str | Path))
+        return replace(self, files=(*self.files, *(p.absolute() for p in paths if p.exists())))
+
     def delayed(self, delay_us: int) -> "Recording":
         """The recording with its events so much later."""
         if not delay_us or (stream := self.events) is None:
@@ -84,11 +134,13 @@ class Recording:
         if self.frames is None:
             raise InputError(
                 f"{self.name} holds no frames.",
-                "Give a video or a folder of images as the source, and this file with --events.",
+                "Give a video or a folder of images as the source, and this file with --events. "
+                "To watch the events alone: evslomo convert EVENTS --fps 1000 -o events.mp4",
             )
         if len(self.frames) < 2:
+            plural = "" if self.frames else "s"
             raise InputError(
-                f"{self.name} has only {len(self.frames)} frame; at least 2 are needed.",
+                f"{self.name} has only {len(self.frames)} frame{plural}; at least 2 are needed.",
                 "Add frames, or widen --start and --end.",
             )
         return self.frames

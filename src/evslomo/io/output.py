@@ -32,16 +32,14 @@ _OTHER_VIDEOS = {
 }  # fmt: skip
 
 
-def check_frames_output(
-    path: str | Path, overwrite: bool = False, inputs: Iterable[str | Path | None] = ()
-) -> None:
+def check_frames_output(path: str | Path, overwrite: bool = False, *read: object) -> None:
     """Refuse what `write_frames` would refuse, before a model is loaded or a rig is found."""
     if Path(path).suffix.lower() in _OTHER_VIDEOS | IMAGE_SUFFIXES:
         raise InputError(
             f"{path}: frames cannot be written as one {Path(path).suffix} file.",
             f"End the name in {', '.join(CONTAINERS)}, or name a folder for the images.",
         )
-    check_output(path, overwrite, holds=_holds(Path(path)), inputs=inputs)
+    check_output(path, overwrite, *read, holds=_holds(Path(path)))
 
 
 def write_frames(
@@ -53,15 +51,14 @@ def write_frames(
     source: Recording | None = None,
     times_us: np.ndarray | None = None,
     image_format: ImageFormat = "png",
-    inputs: Iterable[str | Path | None] = (),
 ) -> int:
     """Write a video that plays at `fps`, or a folder of images. Returns the number of frames.
 
     If the `source` recording is a video, its colour tags carry over. So does its sound, given the
-    frames' `times_us`, if the output plays at the scene's speed. `inputs` are the paths that
-    `overwrite` must spare. Nothing is taken from `frames` until the path has been checked.
+    frames' `times_us`, if the output plays at the scene's speed. Its files are never
+    replaced. Nothing is taken from `frames` until the path has been checked.
     """
-    output = Output.plan(path, fps, overwrite, source, times_us, image_format, inputs)
+    output = Output.plan(path, fps, overwrite, source, times_us, image_format)
     with output.staged() as draft:
         return output.write(frames, draft)
 
@@ -86,11 +83,10 @@ class Output:
         source: Recording | None,
         times_us: np.ndarray | None,
         image_format: ImageFormat,
-        inputs: Iterable[str | Path | None],
     ) -> "Output":
         """Check the path and look at the source; see `write_frames`."""
         video, container = source.video if source else None, container_of(path)
-        check_frames_output(path, overwrite, [*inputs, video and video.path])
+        check_frames_output(path, overwrite, source)
         if container and not (math.isfinite(fps) and fps >= 1e-3):
             raise InputError(
                 f"{path} cannot play at {fps:g} fps.", "Give a --playback-fps above 0."

@@ -95,7 +95,8 @@ class Job:
         from importlib.metadata import version
 
         slow = self.slow.part(slice(None))
-        slow.summary, slow.recording = Summary(), replace(slow.recording, name="", video=None)
+        slow.summary = Summary()
+        slow.recording = replace(slow.recording, name="", files=(), video=None)
         output = replace(self.output, path=Path(), overwrite=False, sound=None)
         versions = [version(package) for package in ("evslomo", "av", "torch")]
         job = replace(self, slow=slow, output=output)

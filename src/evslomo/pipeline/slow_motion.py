@@ -15,9 +15,9 @@ import torch
 
 from evslomo.checks.fallback import CUT, Survey, check_gap, survey
 from evslomo.core import Frame, Gap, Recording, gaps
+from evslomo.core.recording import KEY_US
 from evslomo.models import Model
 from evslomo.pipeline.threads import ahead, workers
-from evslomo.pipeline.timeline import KEY_US
 from evslomo.rig import Rig, aligned
 
 log = logging.getLogger("evslomo")
@@ -62,7 +62,7 @@ class SlowMotion:
         model: Model,
         rig: str | Path | Rig = "auto",
     ) -> None:
-        self.recording = aligned(recording, rig).delayed(-model.delay_us)
+        self.recording = aligned(recording.whole, rig).delayed(-model.delay_us)
         self.times_us, self.model = np.asarray(times_us, np.int64), model
         self.summary = Summary()
 

@@ -1,7 +1,6 @@
 """Writing a recording as a scene folder."""
 
 import zipfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +15,9 @@ from evslomo.io.staging import staged
 SCENE_FILES = r"events\.npz|images/(\d+\.png|timestamp\.txt|exposure\.txt)"
 
 
-def write_scene(
-    recording: Recording,
-    path: str | Path,
-    overwrite: bool = False,
-    inputs: Iterable[str | Path | None] = (),
-) -> None:
-    """Write `images/` and `events.npz`, reading each stream once. `inputs` are never replaced."""
-    with staged(path, overwrite, holds=SCENE_FILES, inputs=list(inputs)) as folder:
+def write_scene(recording: Recording, path: str | Path, overwrite: bool = False) -> None:
+    """Write `images/` and `events.npz`, reading each stream once."""
+    with staged(path, overwrite, recording, holds=SCENE_FILES) as folder:
         folder.mkdir()
         if frames := recording.frames:
             write_images(frames, folder / "images")

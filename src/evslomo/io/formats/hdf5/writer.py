@@ -1,6 +1,5 @@
 """Writing a recording as one HDF5 file, in the layout that docs/formats.md describes."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import h5py
@@ -12,16 +11,11 @@ from evslomo.io.formats.spool import spooled
 from evslomo.io.staging import staged
 
 
-def write_hdf5(
-    recording: Recording,
-    path: str | Path,
-    overwrite: bool = False,
-    inputs: Iterable[str | Path | None] = (),
-) -> None:
-    """Write every stream, reading each once. `inputs` are never replaced."""
+def write_hdf5(recording: Recording, path: str | Path, overwrite: bool = False) -> None:
+    """Write every stream, reading each once."""
     # Through a Python file, a full disk is an OSError; HDF5's own driver fails again on closing.
     with (
-        staged(path, overwrite, inputs=list(inputs)) as draft,
+        staged(path, overwrite, recording) as draft,
         draft.open("w+b") as stream,
         h5py.File(stream, "w") as file,
     ):
