@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -39,13 +40,10 @@ def layered_clip(photos: Sequence[np.ndarray], shape: Shape, rng: np.random.Gene
     travel_px = max(np.abs(layer.path(1) - layer.path(0))[:2].max() for layer in scene.layers)
     steps = int(np.clip(1.2 * travel_px, 16, 40))
     exposure = log_uniform(rng, 0.03, 0.4) * (rng.random() < 0.5)
-
-    def expose(time: float) -> np.ndarray:
-        count = int(np.clip(exposure * travel_px + 1, 1, 7))
-        offsets = ((np.arange(count) + 0.5) / count - 0.5) * exposure
-        return np.mean([scene.draw(time + offset, shape.colour) for offset in offsets], axis=0)
-
-    clip = _record(expose, lambda time: scene.draw(time, False), steps, moments, shape, rng)
+    looks = int(np.clip(exposure * travel_px + 1, 1, 7))
+    expose = partial(scene.expose, exposure=exposure, looks=looks, colour=shape.colour)
+    light = partial(scene.draw, colour=False)
+    clip = record(expose, light, steps, moments, shape, random_sensor(rng), rng)
     return replace(clip, flows=np.stack([scene.flows(time, (0, 1)) for time in moments]))
 
 
@@ -75,15 +73,17 @@ def footage_clip(images: Sequence[np.ndarray], shape: Shape, rng: np.random.Gene
         return shrunk[n].astype(np.float32)
 
     moments = np.sort(rng.choice(np.arange(1, steps), shape.truths, shape.truths >= steps)) / steps
-    return _record(view, lambda time: luminance(view(time)), steps, moments, shape, rng)
+    sensor = random_sensor(rng)
+    return record(view, lambda time: luminance(view(time)), steps, moments, shape, sensor, rng)
 
 
-def _record(
+def record(
     expose: Callable[[float], np.ndarray],
     light: Callable[[float], np.ndarray],
     steps: int,
     moments: np.ndarray,
     shape: Shape,
+    sensor: Sensor,
     rng: np.random.Generator,
 ) -> Clip:
     """Take frames from `expose`, and events from `light`, looked at `steps` times a gap."""
@@ -104,7 +104,7 @@ def _record(
     start, end = (-1, 2) if shape.context and shape.outer_events else (0, 1)
     lead = int(np.ceil(_LEAD * steps))
     ticks = range(start * steps - lead, end * steps + (lead + 3) // 4 + 1)
-    chunks = _sensor(rng).watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
+    chunks = sensor.watch((seen(n / steps) for n in ticks), int(rng.integers(2**31)))
     events = Events.concatenate(chunks).during(Span(start * GAP_US, end * GAP_US))
     before, after = (frame(n) if shape.context and rng.random() < 0.9 else None for n in (-1, 2))
     gap = Gap(frame(0), frame(1), _binned(events, sensed, grid, rng), grid, before, after)
@@ -115,7 +115,7 @@ def _record(
     return Clip(_spoiled(gap, rng), [frame(time) for time in moments])
 
 
-def _sensor(rng: np.random.Generator) -> Sensor:
+def random_sensor(rng: np.random.Generator) -> Sensor:
     """A sensitive, prompt sensor, or any other: those are nearly always late, as a DAVIS is."""
     if rng.random() < 0.45:
         return Sensor.sensitive(rng)

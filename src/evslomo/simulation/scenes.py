@@ -3,6 +3,7 @@
 Time counts in gaps: neighbouring key frames are 1 apart.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,8 +25,8 @@ Path = Callable[[float], np.ndarray]
 
 def pose_matrix(pose: np.ndarray, texture: Size, texels: float) -> np.ndarray:
     """The 2x3 map from a picture's pixels to those of a texture at this pose."""
-    x, y, turn, zoom = pose[:4]
-    cos, sin = np.exp(-zoom) * texels * np.cos(turn), np.exp(-zoom) * texels * np.sin(turn)
+    x, y, turn, zoom = pose[:4].tolist()
+    cos, sin = math.exp(-zoom) * texels * math.cos(turn), math.exp(-zoom) * texels * math.sin(turn)
     u, v = (texture.width - 1) / 2, (texture.height - 1) / 2
     return np.array([[cos, sin, u - cos * x - sin * y], [-sin, cos, v + sin * x - cos * y]])
 
@@ -52,6 +53,14 @@ class Layer:
         texture = self.texture if canvas.shape[2] == 3 else self.grey
         amount, glow = np.float32(pose[4] * TEXELS), np.float32(self.glow)
         _paint(canvas, texture, matrix, self.bend, amount, glow, mirrored)
+
+    def cover(self, time: float) -> np.ndarray:
+        """Its opacity at each pixel, (H, W) from 0 to 1."""
+        over_black, over_white = probes = np.zeros((2, *self.bend.shape[:2], 1), np.float32)
+        over_white += 1
+        for canvas in probes:
+            self.paint(canvas, time, mirrored=False)
+        return 1 - (over_white - over_black)[..., 0]
 
     def flow(self, time: float, to: float) -> np.ndarray:
         """Where the point of this layer that is under each pixel at `time` is at time `to`."""
@@ -83,15 +92,16 @@ class Scene:
             layer.paint(canvas, time, mirrored=n == 0)
         return canvas if colour else canvas[..., 0]
 
+    def expose(self, time: float, exposure: float, looks: int, colour: bool = True) -> np.ndarray:
+        """The mean of several looks over an exposure whose middle is at `time`."""
+        offsets = ((np.arange(looks) + 0.5) / looks - 0.5) * exposure
+        return np.mean([self.draw(time + offset, colour) for offset in offsets], axis=0)
+
     def flows(self, time: float, to: Sequence[float]) -> np.ndarray:
         """The true flow from `time` to each of the other times: (2 * len(to), H, W)."""
         result = [self.layers[0].flow(time, other) for other in to]
         for layer in self.layers[1:]:
-            probe = np.zeros((2, *self.size.shape, 1), np.float32)
-            probe[1] = 1
-            for canvas in probe:
-                layer.paint(canvas, time, mirrored=False)
-            covered = (probe[1] - probe[0] < 0.5).astype(np.uint8)
+            covered = (layer.cover(time) > 0.5).astype(np.uint8)
             for flow, other in zip(result, to, strict=True):
                 cv2.copyTo(layer.flow(time, other), covered, flow)
         return np.concatenate([flow.transpose(2, 0, 1) for flow in result])
@@ -110,8 +120,15 @@ def _paint(
     """Lay a texture, whose last channel is opacity, over the canvas by bilinear sampling."""
     right, bottom = np.float32(texture.shape[1] - 1.01), np.float32(texture.shape[0] - 1.01)
     channels, (ux, uy, u0, vx, vy, v0) = canvas.shape[2], matrix.ravel()
-    for y in range(canvas.shape[0]):
-        for x in range(canvas.shape[1]):
+    left, top, width, height = 0, 0, canvas.shape[1], canvas.shape[0]
+    if not mirrored and not amount:  # Only a circle around the texture's middle can be covered.
+        du, dv, squared = right / 2 - u0, bottom / 2 - v0, ux * ux + uy * uy
+        middle_x, middle_y = (ux * du + vx * dv) / squared, (uy * du + vy * dv) / squared
+        reach = np.hypot(right, bottom) / 2 / np.sqrt(squared) + 1
+        left, width = max(int(middle_x - reach), 0), min(int(middle_x + reach), width)
+        top, height = max(int(middle_y - reach), 0), min(int(middle_y + reach), height)
+    for y in range(top, height):
+        for x in range(left, width):
             u = ux * x + uy * y + u0 + amount * bend[y, x, 0]
             v = vx * x + vy * y + v0 + amount * bend[y, x, 1]
             if not (0 <= u <= right and 0 <= v <= bottom):
