@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import evslomo
 from evslomo.core import InputError, InputWarning
-from evslomo.io.tables.times import read_times
+from evslomo.io.tables.times import read_output_times, read_times
 
 EXPECTED = [(96, 133, 3811, -1), (7, 171, 3820, 1), (40, 9, 1_503_836, 1)]
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
@@ -164,3 +164,22 @@ def test_any_text_gives_times_or_an_error(saved, text):
         assert read_times(saved(text)).dtype == "i8"
     except InputError as error:
         assert "saved.txt" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1.0e+02\n2.0e+02\n4.0e+02\n", [100, 200, 400]),
+        ("100.2\n200.4\n", [100, 200]),
+        ("time_s\n0.01\n0.02\n", [5_010_000, 5_020_000]),
+        ("Time (s)\n5.01\n5.02\n", [5_010_000, 5_020_000]),
+        ("frame,time_us,time_s\n0,5000100,0.0001\n1,5000200,0.0002\n", [5_000_100, 5_000_200]),
+    ],
+)
+def test_output_times_are_microseconds_or_seconds_from_the_first_frame(saved, text, expected):
+    assert read_output_times(saved(text), [5_000_000, 5_040_000]).tolist() == expected
+
+
+def test_output_times_in_seconds_need_their_header(saved):
+    with pytest.raises(InputError, match="add a first line: time_s"):
+        read_output_times(saved("0.01\n0.02\n"), [0, 40_000])

@@ -1,6 +1,7 @@
 """The one way in which per-event and per-pixel loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 import numba
@@ -12,7 +13,11 @@ def compiled(function: Function) -> Function:
     """Compile with Numba, free of the GIL, cached on disk.
 
     Numba keeps the cache beside the source, or in the user's cache folder if that is read-only.
+    Where it can write to neither, each process compiles again.
     """
     loose = {"contract", "reassoc", "arcp", "nsz"}
-    jit = numba.njit(cache=True, nogil=True, fastmath=loose, error_model="numpy")
-    return cast(Function, jit(function))
+    kernel = numba.njit(nogil=True, fastmath=loose, error_model="numpy")(function)
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError):
+            kernel.enable_caching()
+    return cast(Function, kernel)

@@ -12,6 +12,10 @@ class InputError(ValueError):
         super().__init__(f"{fault}\n{remedy}".strip())
 
 
+class DamagedInput(InputError):
+    """A frame or a gap that cannot be read, in a recording whose other parts may be sound."""
+
+
 class InputWarning(UserWarning):
     """Input that was used only in part, or on an assumption."""
 

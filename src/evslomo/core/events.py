@@ -1,13 +1,16 @@
 """Events, in memory and as a stream."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evslomo.core.errors import InputError
+from evslomo.core.arrays import as_array
+from evslomo.core.errors import InputError, warn
 from evslomo.core.frames import Size
 from evslomo.core.limits import check_gap_events
 
@@ -25,6 +28,15 @@ class Span(NamedTuple):
 
 ALL_TIME = Span(-(2**62), 2**62)
 
+COLUMN_NAMES = {
+    "x": ("x", "xs", "col", "column"),
+    "y": ("y", "ys", "row"),
+    "t": ("t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "stamps", "t_us"),
+    "p": ("p", "ps", "pol", "pols", "polarity", "polarities", "on", "sign"),
+}
+_COUNT_FIRST_EVENTS = 25_000_000  # 325 MB. A larger window is counted before more is held.
+_SECONDS_LIKE_US = 1000  # Fractional times that span less than this are no microseconds.
+
 
 def coordinates(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Both as uint16 if they are whole numbers that fit, else both as float32."""
@@ -35,6 +47,43 @@ def coordinates(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     )
     kind = np.uint16 if whole else np.float32
     return np.ascontiguousarray(x, kind), np.ascontiguousarray(y, kind)
+
+
+def signs(p: np.ndarray, what: object) -> np.ndarray:
+    """Polarities as int8 -1, 0 or +1. `what` names their source in the error."""
+    if p.dtype.kind == "b":
+        return (p != 0).view(np.int8)
+    high = p.max(initial=0)
+    if high > 1 and (low := p[p > 0].min()) < high:
+        raise InputError(
+            f"The polarities in {what} include both {low} and {high}.",
+            "Store ON as 1, and OFF as 0 or as -1 in a signed type.",
+        )
+    if high <= 1 and p.dtype.kind in "iu" and p.min(initial=0) >= -1:
+        return np.ascontiguousarray(p, np.int8)
+    return (p > 0).view(np.int8) - (p < 0).view(np.int8)
+
+
+class Polarities(NamedTuple):
+    """How many events are marked -1, 0 and +1, which settles what 0 means."""
+
+    negative: int = 0
+    zero: int = 0
+    positive: int = 0
+
+    def adding(self, p: np.ndarray) -> "Polarities":
+        marked, negative = np.count_nonzero(p), np.count_nonzero(p < 0)
+        more = (negative, len(p) - marked, marked - negative)
+        return Polarities(*(int(a + b) for a, b in zip(self, more, strict=True)))
+
+    @property
+    def zero_is_off(self) -> bool:
+        """Where -1 is common, 0 marks something else, such as a frame's readout or padding."""
+        return 10 * self.negative <= self.positive
+
+    def report(self, what: object) -> None:
+        if self.zero and not self.zero_is_off:
+            warn(f"{what}: {self.zero:,} events of polarity 0, beside -1 and +1, were left out.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,12 +102,44 @@ class Events:
     @classmethod
     def from_arrays(cls, x: ArrayLike, y: ArrayLike, t_us: ArrayLike, p: ArrayLike) -> "Events":
         """Take any number types, any order, and polarity as bool, 0/1 or -1/+1."""
-        x, y, t, p = (np.asarray(column) for column in (x, y, t_us, p))
+        x, y, t, p = (as_array(column, "The events' columns") for column in (x, y, t_us, p))
         if not x.shape == y.shape == t.shape == p.shape or t.ndim != 1:
             raise InputError("The event arrays x, y, t and p must be flat and of one length.")
-        x, y = coordinates(x, y)
         t = np.ascontiguousarray(np.rint(t) if t.dtype.kind == "f" else t, np.int64)
-        return cls(x, y, t, (p > 0).astype(np.int8) * 2 - 1).sorted()
+        p = signs(p, "the event arrays")
+        polarities = Polarities().adding(p)
+        polarities.report("The event arrays")
+        return cls(*coordinates(x, y), t, p).signed(polarities.zero_is_off).sorted()
+
+    @classmethod
+    def of(cls, events: Any) -> "Events":
+        """Take a dict, data frame or structured array of columns, or `dv-processing`'s store.
+
+        The columns are named like x, y, t and p, with times in microseconds.
+        """
+        if isinstance(events, Events):
+            return events
+        table = events.numpy() if type(events).__name__.startswith("EventStor") else events
+        fields = getattr(getattr(table, "dtype", None), "names", None)
+        names = fields or (list(table.keys()) if hasattr(table, "keys") else [])
+        found = [
+            [name for name in names if str(name).lower() in usual]
+            for usual in COLUMN_NAMES.values()
+        ]
+        if any(len(fitting) != 1 for fitting in found):
+            held = f"the columns {', '.join(map(str, names))}" if names else "no named columns"
+            raise InputError(
+                f"The events are {type(events).__name__} with {held}.",
+                "Give a dict or a structured array with x, y, t and p, "
+                "or Events.from_arrays(x, y, t_us, p).",
+            )
+        x, y, t, p = (as_array(table[name], f"The events' {name}") for (name,) in found)
+        if t.dtype.kind == "f" and t.size > 1 and np.ptp(t) < _SECONDS_LIKE_US and np.any(t % 1):
+            raise InputError(
+                f"The event times run from {t.min():g} to {t.max():g}, as if in seconds.",
+                "Give them in microseconds.",
+            )
+        return cls.from_arrays(x, y, t, p)
 
     @classmethod
     def concatenate(cls, parts: Iterable["Events"]) -> "Events":
@@ -74,6 +155,12 @@ class Events:
 
     def __getitem__(self, index: slice | np.ndarray) -> "Events":
         return Events(self.x[index], self.y[index], self.t[index], self.p[index])
+
+    def signed(self, zero_is_off: bool) -> "Events":
+        """With each polarity of 0 made -1, or else left out."""
+        if self.p.all():
+            return self
+        return replace(self, p=self.p - (self.p == 0)) if zero_is_off else self[self.p != 0]
 
     def sorted(self) -> "Events":
         if np.all(self.t[1:] >= self.t[:-1]):
@@ -93,42 +180,95 @@ class Events:
         return self if seen.all() else self[seen]
 
 
+EventReader = Callable[[Span], Iterator[Events]]
+
+
 @dataclass(frozen=True, eq=False)
 class EventStream:
     """Events on a grid of `size`, read on demand.
 
     `read(span)` yields the events of the span in bounded chunks, in time order and inside the
-    grid. It may be called many times, from any thread or process. `seekable` says that it
-    starts late in the stream at little cost. `mask` is (height, width) bool, true where the
-    camera sees; None means everywhere.
+    grid. It may be called many times, from any thread or process, and can be pickled. `seekable`
+    says that it starts late in the stream at little cost. `mask` is (height, width) bool, true
+    where the camera sees; None means everywhere.
     """
 
     size: Size
-    read: Callable[[Span], Iterator[Events]]
+    read: EventReader
     seekable: bool = True
     mask: np.ndarray | None = None
 
     @classmethod
     def from_events(cls, events: Events, size: Size) -> "EventStream":
         seen = events.inside(size)
-        return cls(size, lambda span: iter([seen.during(span)]))
+        if strays := len(events) - len(seen):
+            warn(
+                f"{strays:,} of {len(events):,} events lie outside the {size} grid and were "
+                "left out. If that size is wrong, pass event_size."
+            )
+        return cls(size, partial(_read_held, seen))
 
     def __iter__(self) -> Iterator[Events]:
         return self.read(ALL_TIME)
 
     def map(self, change: Callable[[Events], Events]) -> "EventStream":
         """Pass each chunk through a function that leaves times as they are."""
-        return replace(self, read=lambda span: map(change, self.read(span)))
+        return replace(self, read=partial(_read_mapped, self.read, change))
 
     def windows(self, spans: Sequence[Span]) -> Iterator[Events]:
         """The events of each span. Spans may overlap; their starts and their ends must rise."""
-        held: list[Events] = []
+        held: deque[Events] = deque()
         for n, span in enumerate(spans):
             if n == 0 or (self.seekable and span.start_us > spans[n - 1].end_us):
-                chunks, held = filter(len, self.read(Span(span.start_us, spans[-1].end_us))), []
-            held = [chunk for chunk in held if chunk.t[-1] >= span.start_us]
-            while (not held or held[-1].t[-1] < span.end_us) and (chunk := next(chunks, None)):
-                if chunk.t[-1] >= span.start_us:
-                    held.append(chunk)
-                    check_gap_events(sum(map(len, held)), span.start_us)
-            yield Events.concatenate(chunk.during(span) for chunk in held)
+                chunks = filter(len, self.read(Span(span.start_us, spans[-1].end_us)))
+                held.clear()
+            self._read_to_end(span, chunks, held)
+            rest = held[-1].during(Span(span.end_us, ALL_TIME.end_us)) if held else None
+            window = _drained(held, span)
+            if n + 1 < len(spans):
+                shared = window.during(spans[n + 1])
+                # A small part is copied, as a view would keep the whole window in memory.
+                shared = shared[np.arange(len(shared))] if 4 * len(shared) < len(window) else shared
+                held.extend(filter(None, (shared, rest)))
+            yield window
+            del window
+
+    def _read_to_end(self, span: Span, chunks: Iterator[Events], held: deque[Events]) -> None:
+        """Add chunks to `held` until it reaches the end of the span."""
+        count, counted = sum(map(len, held)), False
+        while (not held or held[-1].t[-1] < span.end_us) and (chunk := next(chunks, None)):
+            if chunk.t[-1] < span.start_us:
+                continue
+            held.append(chunk)
+            count += len(chunk.during(span))
+            check_gap_events(count, span.start_us)
+            if count > _COUNT_FIRST_EVENTS and not counted:
+                total, counted = count, True
+                for unheld in self.read(Span(int(chunk.t[-1]) + 1, span.end_us)):
+                    check_gap_events(total := total + len(unheld), span.start_us)
+
+
+def _drained(chunks: deque[Events], span: Span) -> Events:
+    """The chunks' events of a span as one. Each is freed once copied, which halves the peak."""
+    parts = deque(filter(len, (chunks.popleft().during(span) for _ in range(len(chunks)))))
+    if len(parts) < 2:
+        return Events.concatenate(parts)
+    count = sum(map(len, parts))
+    kinds = (np.result_type(*{getattr(part, name).dtype for part in parts}) for name in "xytp")
+    whole, start = Events(*(np.empty(count, kind) for kind in kinds)), 0
+    while parts:
+        part = parts.popleft()
+        for name in "xytp":
+            getattr(whole, name)[start : start + len(part)] = getattr(part, name)
+        start += len(part)
+    return whole
+
+
+def _read_held(events: Events, span: Span) -> Iterator[Events]:
+    yield events.during(span)
+
+
+def _read_mapped(
+    read: EventReader, change: Callable[[Events], Events], span: Span
+) -> Iterator[Events]:
+    return map(change, read(span))

@@ -1,6 +1,6 @@
 """Sizes above any real use. A request beyond one is refused before memory is set aside for it."""
 
-from evslomo.core.errors import InputError
+from evslomo.core.errors import DamagedInput, InputError
 from evslomo.core.frames import Size
 
 MAX_SIDE_PX = 16_384
@@ -24,7 +24,7 @@ def check_frame_size(size: Size, what: object) -> Size:
 
 def check_gap_events(count: int, start_us: int) -> None:
     if count > MAX_GAP_EVENTS:
-        raise InputError(
+        raise DamagedInput(
             f"The gap that starts at {start_us} µs holds more than {MAX_GAP_EVENTS:,} events.",
             "Check the unit of the times, or leave that gap out with --start and --end.",
         )

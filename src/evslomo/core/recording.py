@@ -1,7 +1,8 @@
 """A recording: frames, events and trigger edges."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,29 +68,25 @@ class Recording:
     @classmethod
     def from_arrays(
         cls,
-        images: Sequence[np.ndarray] | np.ndarray,
+        images: Any,
         times_us: ArrayLike,
-        events: Events | np.ndarray | None = None,
+        events: Any = None,
         *,
         event_size: tuple[int, int] | None = None,
         exposures_us: ArrayLike = 0,
         name: str = "arrays",
     ) -> "Recording":
-        """`events` may be a structured array with fields x, y, t (microseconds) and p.
+        """Take images as arrays or tensors, channels first or last, integers or floats.
 
-        `event_size` is the event camera's (width, height), by default that of the frames.
+        `events` are `Events`, a dict or structured array with x, y, t (microseconds) and p, or
+        what `dv-processing` gives. `event_size` is the event camera's (width, height), by default
+        that of the frames.
         """
         frames = FrameStream.from_arrays(images, times_us, exposures_us)
         if events is None:
             return cls(name, frames)
-        if not isinstance(events, Events):
-            if not set("xytp") <= set(events.dtype.names or ()):
-                raise InputError(
-                    "The event array lacks the fields x, y, t and p.",
-                    "Give a structured array, or Events.from_arrays(x, y, t_us, p).",
-                )
-            events = Events.from_arrays(*(events[column] for column in "xytp"))
-        return cls(name, frames, EventStream.from_events(events, Size(*event_size or frames.size)))
+        size = Size(*event_size or frames.size)
+        return cls(name, frames, EventStream.from_events(Events.of(events), size))
 
     def between(self, first_us: int, last_us: int) -> "Recording":
         """The recording with a window on the frames' clock; its ends need not be frames' times."""
@@ -121,11 +118,7 @@ class Recording:
         """The recording with its events so much later."""
         if not delay_us or (stream := self.events) is None:
             return self
-
-        def read(span: Span) -> Iterator[Events]:
-            earlier = Span(span.start_us - delay_us, span.end_us - delay_us)
-            return (replace(chunk, t=chunk.t + delay_us) for chunk in stream.read(earlier))
-
+        read = partial(_read_delayed, stream, delay_us)
         return replace(self, events=replace(stream, read=read))
 
     @property
@@ -144,3 +137,8 @@ class Recording:
                 "Add frames, or widen --start and --end.",
             )
         return self.frames
+
+
+def _read_delayed(stream: EventStream, delay_us: int, span: Span) -> Iterator[Events]:
+    earlier = Span(span.start_us - delay_us, span.end_us - delay_us)
+    return (replace(chunk, t=chunk.t + delay_us) for chunk in stream.read(earlier))

@@ -6,15 +6,16 @@ from evslomo.core import InputError, Recording
 from evslomo.io.formats.image_folder import with_events
 from evslomo.io.hints import Hints
 from evslomo.io.images import read_images
+from evslomo.io.tables.lists import read_table
 from evslomo.io.tables.text import number
-from evslomo.io.tables.times import check_times, read_timed_rows, read_times
+from evslomo.io.tables.times import check_times, read_frame_times, read_times
 
 
 def read(path: Path, hints: Hints) -> Recording:
     listed = path / "images.txt"
-    times_us, rows = read_timed_rows(
-        listed, (not hints.timestamps and hints.timestamps_unit) or "s"
-    )
+    table = read_table(listed)
+    unit = None if hints.timestamps else hints.timestamps_unit
+    times_us, rows = read_frame_times(table, unit, "s").times_us, table.rows
     names = [" ".join(cell for cell in row if cell and number(cell) is None) for row in rows]
     images = [path / name.replace("\\", "/") for name in names]
     if missing := next((image for image in images if not image.is_file()), None):

@@ -8,22 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from evslomo.core import Events, InputError
-from evslomo.core.events import coordinates
+from evslomo.core.events import COLUMN_NAMES, coordinates
 from evslomo.io.tables.units import named_unit, to_microseconds
 
-_ROLES = {
-    "x": r"xs?|col|column",
-    "y": r"ys?|row",
-    "t": r"ts?|times?|timestamps?|stamps?",
-    "p": r"ps?|pol|pols|polarity|polarities|on|sign",
-}
 _USUAL_ORDERS = ("txyp", "xypt", "xytp", "tpxy")
+
+
+def name_words(name: str) -> list[str]:
+    """The words of a column's name, in lower case: "ExposureTime [µs]" has three."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
 
 
 def parse_name(name: str) -> tuple[str | None, str | None]:
     """The role (x, y, t or p) and the time unit in a column's name, such as "Time [µs]"."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
-    roles = (role for word in words for role, names in _ROLES.items() if re.fullmatch(names, word))
+    words = name_words(name)
+    roles = (role for word in words for role, names in COLUMN_NAMES.items() if word in names)
     unit = next(filter(None, map(named_unit, words)), None)
     return next(roles, "t" if unit else None), unit
 
@@ -35,7 +34,7 @@ def named_columns(names: Sequence[str]) -> tuple[list[int], str | None] | None:
     for role in "xytp":
         found = [n for n, (other, _) in enumerate(parsed) if other == role]
         if len(found) > 1:  # Prefer "t" to "trigger_t".
-            found = [n for n in found if re.fullmatch(_ROLES[role], names[n].casefold())]
+            found = [n for n in found if names[n].casefold() in COLUMN_NAMES[role]]
         if len(found) != 1:
             return None
         places += found

@@ -1,100 +1,136 @@
-"""Lists of times in text files."""
+"""Lists of frame times, exposures and output times in text files."""
 
-from collections.abc import Sequence
+import re
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 
-from evslomo.core import InputError
-from evslomo.core.limits import MAX_PIECE_BYTES, check_declared
-from evslomo.io.tables.columns import parse_name
-from evslomo.io.tables.text import cells, header_cells, is_comment, number, separator
-from evslomo.io.tables.units import LATEST_US, MICROSECONDS, list_unit
+from evslomo.core import InputError, warn
+from evslomo.io.tables.columns import name_words, parse_name
+from evslomo.io.tables.lists import NumberTable, read_table
+from evslomo.io.tables.units import LATEST_US, MICROSECONDS, frame_units
+
+_MKV_TIMECODES = r"(?im)^#\s*time(code|stamp) format v[24]"  # These are in milliseconds.
+_START_WORDS, _END_WORDS = {"start", "begin"}, {"end", "stop"}
+_EXPOSURE_WORDS = {"exposure", "exposures", "exp", "shutter"}
+
+
+@dataclass(frozen=True, eq=False)
+class FrameTimes:
+    """The middle and the length of each frame's exposure, as a file lists them.
+
+    `values` are the middles in the file's own unit, which is the first of `units`. Where there are
+    several, the file leaves that open. `exposures_us` is None where it gives none.
+    """
+
+    path: Path
+    values: np.ndarray
+    units: list[str]
+    exposures_us: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, path: Path, values: np.ndarray, unit: str | None) -> "FrameTimes":
+        """`values` are integers, floats or `Decimal`s, in `unit` if that is known."""
+        exact = np.array([Decimal(value) for value in values.tolist()], object)
+        if not all(value.is_finite() for value in exact):
+            raise InputError(f"{path} holds a frame time that is no number.", "Export it again.")
+        rough = exact.astype(np.float64).clip(-1e30, 1e30)
+        return cls(path, exact, [unit] if unit else frame_units(path, rough))
+
+    @property
+    def times_us(self) -> np.ndarray:
+        return _microseconds(self.path, self.values, self.units[0])
+
+    def __getitem__(self, part: slice) -> "FrameTimes":
+        exposures_us = None if self.exposures_us is None else self.exposures_us[part]
+        return replace(self, values=self.values[part], exposures_us=exposures_us)
 
 
 def read_times(path: str | Path, unit: str | None = None) -> np.ndarray:
-    """A list of times, one a line, as int64 microseconds in the order of the file.
+    """A list of frame times as int64 microseconds, in the order of the file."""
+    return read_frame_times(read_table(Path(path)), unit).times_us
 
-    The unit is `unit`, or that in a header, or else inferred; see `list_unit`.
+
+def read_frame_times(
+    table: NumberTable, unit: str | None, default_unit: str | None = None
+) -> FrameTimes:
+    """The unit is `unit`, or that in a header, or `default_unit`, or else inferred.
+
+    Beside a column of times, a table may have one of exposures; or it has their starts and ends.
     """
-    return read_timed_rows(Path(path), unit)[0]
+    starts, ends = table.named(_START_WORDS), table.named(_END_WORDS)
+    if len(starts) > 1:  # Those of the exposure, rather than of the readout.
+        starts, ends = ([c for c in s if c in table.named(_EXPOSURE_WORDS)] for s in (starts, ends))
+    lengths = [c for c in table.named(_EXPOSURE_WORDS) if c not in starts + ends]
+    lengths = [c for c in lengths if not _looks_like_times(table, c)]
+    bounded = len(starts) == len(ends) == 1
+    column = starts[0] if bounded else _time_column(table, lengths, unit)
+
+    if re.search(_MKV_TIMECODES, table.title):
+        default_unit = "ms"
+    stated = unit or table.unit(column) or default_unit
+    listed = FrameTimes.of(table.path, table.columns[column], stated)
+    if not (bounded or lengths):
+        return listed
+
+    if bounded:
+        end = table.columns[ends[0]]
+        exposures_us = _microseconds(table.path, end, table.unit(ends[0]) or listed.units[0])
+        exposures_us -= listed.times_us
+    elif length_unit := table.unit(lengths[0]):
+        exposures_us = _microseconds(table.path, table.columns[lengths[0]], length_unit)
+    else:
+        name = table.names[lengths[0]]
+        warn(f"{table.path}: the column {name} was left out, as it names no unit like {name}_us.")
+        return listed
+    if exposures_us.min() < 0:
+        raise InputError(f"An exposure in {table.path} ends before it starts.", "Correct it.")
+    shift = (column in starts) - (column in ends)  # In halves of the exposure, to its middle.
+    halves = exposures_us.astype(object) * (shift / (2 * _scale(listed.units[0])))
+    return replace(listed, values=listed.values + halves, exposures_us=exposures_us)
 
 
-def read_timed_rows(path: Path, unit: str | None) -> tuple[np.ndarray, list[list[str]]]:
-    """The times of a table that may have other columns, such as file names, and its rows."""
-    if not path.is_file():
-        raise InputError(f"{path} is not a file.", "Give a text file with one time a line.")
-    check_declared(path.stat().st_size, MAX_PIECE_BYTES, "bytes", path)
-    lines = path.read_text("utf-8-sig", errors="replace").splitlines()
-    rows = _data_rows(path, lines)
-    first, row = next(iter(rows.items()))
-    numeric = {c: np.array([number(row[c]) for row in rows.values()]) for c in _places(row)}
-    column, header_unit = _time_column(path, numeric, lines[:first], len(row))
-    values = numeric[column]
-    counts = len(values) > 2 and values[0] in (0, 1) and all(np.diff(values) == 1)
-    lacks_a_cell = lines[first].rstrip(" ")[-1] in ",;\t"  # The unit may be that cell's.
-    if first and counts and (lacks_a_cell or not (unit or header_unit)):
-        raise InputError(f"{path} holds frame numbers but no times.", "Add a column of times.")
-    unit = unit or header_unit or list_unit(path, values.astype(np.float64).clip(-1e30, 1e30))
-    scale = Decimal(str(MICROSECONDS[unit]))
-    times = [round(value * scale) for value in values]
-    if max(map(abs, times)) > LATEST_US:
-        raise InputError(f"{path} holds a time too large to be in {unit}.", "Check its unit.")
-    return np.array(times, np.int64), list(rows.values())
-
-
-def _places(row: list[str]) -> list[int]:
-    return [c for c, cell in enumerate(row) if number(cell) is not None]
-
-
-def _data_rows(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
-    """The rows below any title and header, by line. All have numbers in the same places."""
-    rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
-    numbered = [n for n, row in rows.items() if _places(row)]
-    if not numbered:
-        raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
-    typical = numbered[len(numbered) // 2]
-
-    def is_data(n: int) -> bool:
-        """A title such as "Take 2" has a number too, but is not laid out like the typical row."""
-        places = set(_places(rows[n]))
-        alike = separator(lines[n]) == separator(lines[typical])
-        return len(places) == len(rows[n]) or (alike and places <= set(_places(rows[typical])))
-
-    first = next(filter(is_data, numbered))
-    rows = {n: row for n, row in rows.items() if n >= first}
-    header = next((line for line in reversed(lines[:first]) if line.strip()), "")
-    if len(header_cells(header)) == 1 and all(number(lines[n].strip()) is not None for n in rows):
-        return {n: [lines[n].strip()] for n in rows}  # Under a single name, commas are decimal.
-    places = _places(rows[typical])
-    for n, row in rows.items():
-        if _places(row) != places:
-            raise InputError(
-                f"Line {n + 1} of {path} is not like line {typical + 1}: {lines[n][:60]!r}.",
-                "Write one time a line, as a plain number, with a decimal point if any.",
-            )
-    return rows
-
-
-def _time_column(
-    path: Path, numeric: dict[int, np.ndarray], above: Sequence[str], width: int
-) -> tuple[int, str | None]:
-    """The column of times and its unit, by the header or as the only one that is no counter."""
-    for line in reversed(above):
-        names = header_cells(line) if width > 1 else [line]
-        units = {c: u for c, (role, u) in enumerate(map(parse_name, names)) if role == "t"}
-        named = [c for c in units if c in numeric]
-        if len(names) == width and len(named) == 1:
-            return named[0], units[named[0]]
-    counters = [c for c, values in numeric.items() if all(np.diff(values) == 1)]
-    others = [c for c in numeric if c not in counters] or counters
-    if len(others) != 1:
+def read_exposures(path: Path, count: int) -> np.ndarray:
+    """One exposure for each frame, or one for all: microseconds unless a header says otherwise."""
+    table = read_table(path)
+    named = table.named(_EXPOSURE_WORDS)
+    column = named[0] if len(named) == 1 else _time_column(table, [], "us")
+    values = table.columns[column]
+    if not table.unit(column) and any(value % 1 for value in values) and max(values) < 100:
         raise InputError(
-            f"{path} has {len(others)} columns of numbers that could be the times.",
-            "Keep only the times, with a decimal point if any, or call them time in a header.",
+            f"The exposures in {path}, such as {values[0]}, do not look like microseconds.",
+            "Add a first line that names their unit, such as exposure_ms.",
         )
-    return others[0], None
+    exposures_us = _microseconds(path, values, table.unit(column) or "us")
+    if len(exposures_us) not in (1, count) or exposures_us.min() < 0:
+        raise InputError(
+            f"{path} does not give an exposure for each of the {count} images.",
+            "Correct it or remove it.",
+        )
+    return np.broadcast_to(exposures_us, count)
+
+
+def read_output_times(path: str | Path, frame_times_us: np.ndarray) -> np.ndarray:
+    """The times to make frames at, as microseconds on the clock of a recording's frames.
+
+    The file has just that, unless its header names another unit. Seconds count from the first
+    frame, unless they are past the recording's end that way and inside it on its clock.
+    """
+    table = read_table(Path(path))
+    in_us = [c for c in table.columns if parse_name(table.names.get(c, "")) == ("t", "us")]
+    column = in_us[0] if in_us else _time_column(table, [], None)
+    values, unit = table.columns[column], table.unit(column)
+    if not unit and len({round(value) for value in values}) < len(set(values)):
+        raise InputError(
+            f"The times in {path} are less than a microsecond apart.",
+            "If they are seconds from the first frame, add a first line: time_s.",
+        )
+    times_us = _microseconds(table.path, values, unit or "us")
+    first_us, last_us = int(frame_times_us[0]), int(frame_times_us[-1])
+    on_clock = times_us.min() >= first_us and last_us - first_us < times_us.max() <= last_us
+    return times_us + first_us if unit == "s" and not on_clock else times_us
 
 
 def check_times(listed: Path, times_us: np.ndarray, source: Path, count: int) -> None:
@@ -104,8 +140,55 @@ def check_times(listed: Path, times_us: np.ndarray, source: Path, count: int) ->
             f"{listed} has {len(times_us)} times but {source} has {count} images.",
             "Give one time for each image, or pass another file with --timestamps.",
         )
-    if len(stalled := np.flatnonzero(np.diff(times_us) <= 0)):
+    steps = np.diff(times_us)
+    if steps.min(initial=1) == 0 and np.mean(steps == 0) >= 0.25:
+        raise InputError(
+            f"{listed} has only {len(np.unique(times_us))} different times for {count} images; "
+            "they have lost digits, as when a spreadsheet saves 1.7E+15.",
+            "Export them again with all their digits.",
+        )
+    if len(stalled := np.flatnonzero(steps <= 0)):
         raise InputError(
             f"Time {stalled[0] + 2} in {listed} is not later than the one before it.",
             "Give rising times, in the order of the images.",
         )
+
+
+def _scale(unit: str) -> Decimal:
+    return Decimal(str(MICROSECONDS[unit]))
+
+
+def _microseconds(path: Path, values: np.ndarray, unit: str) -> np.ndarray:
+    """`Decimal`s keep every digit of Unix nanoseconds, which floats would round."""
+    times = [round(value) for value in values * _scale(unit)]
+    if max(map(abs, times), default=0) > LATEST_US:
+        raise InputError(f"{path} holds a time too large to be in {unit}.", "Check its unit.")
+    return np.array(times, np.int64)
+
+
+def _looks_like_times(table: NumberTable, column: int) -> bool:
+    """Whether a column named after the exposure says when it was, not how long."""
+    return bool({"timestamp", "stamp", "mid", "middle"} & set(name_words(table.names[column])))
+
+
+def _time_column(table: NumberTable, lengths: list[int], unit: str | None) -> int:
+    """The column that the header calls time, or else the only one that is no counter."""
+    candidates = [c for c in table.columns if c not in lengths]
+    named = [c for c in candidates if parse_name(table.names.get(c, ""))[0] == "t"]
+    counters = [c for c in candidates if all(np.diff(table.columns[c]) == 1)]
+    fitting = named if len(named) == 1 else [c for c in candidates if c not in counters] or counters
+    if len(fitting) != 1:
+        raise InputError(
+            f"{table.path} has {len(fitting)} columns of numbers that could be the times.",
+            "Keep only the times, with a decimal point if any, or name the columns in a header: "
+            "time_us, or exposure_start_us and exposure_end_us.",
+        )
+    (column,) = fitting
+    values = table.columns[column]
+    numbers_frames = column in counters and len(values) > 2 and values[0] in (0, 1)
+    # Beside an empty cell, a unit may be that cell's.
+    if numbers_frames and table.title and (table.lacks_a_cell or not (unit or table.unit(column))):
+        raise InputError(
+            f"{table.path} holds frame numbers but no times.", "Add a column of times."
+        )
+    return column

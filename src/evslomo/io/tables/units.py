@@ -8,7 +8,7 @@ import numpy as np
 from evslomo.core import InputError, warn
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
-_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
 _SPELLINGS = {
     "s": r"s|secs?|seconds?",
     "ms": r"ms|msecs?|millis|milliseconds?",
@@ -16,7 +16,9 @@ _SPELLINGS = {
     "ns": r"ns|nsecs?|nanos|nanoseconds?",
 }
 LATEST_US = 2**52  # The year 2112 on the Unix clock.
-_LONGEST_US = 12 * 3600e6
+_LONGEST_US = 12 * 3600e6  # No recording of events lasts longer.
+_USUAL_INTERVALS_US = (200, 2e6)  # From 5,000 frames a second down to one in two seconds.
+_WINDOWS_TICKS = (1e17, 1e18)  # Today on the clocks of Windows and .NET, which count 100 ns.
 
 
 def named_unit(word: str) -> str | None:
@@ -67,7 +69,8 @@ def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> 
             f"Pass --time-unit with one of: {', '.join(fitting or MICROSECONDS)}.",
         )
     if fitting[0] != usual:
-        warn(f"{path}: event times were read as {_NAMES[fitting[0]]}; --time-unit overrules that.")
+        name = UNIT_NAMES[fitting[0]]
+        warn(f"{path}: event times were read as {name}; --time-unit overrules that.")
     return fitting[0]
 
 
@@ -90,20 +93,37 @@ def _fitting(
     return [unit for unit in nested if unit == usual] + alike or nested
 
 
-def list_unit(path: Path, times: np.ndarray) -> str:
-    """The unit of a list of frame times that does not state one.
+def frame_units(path: Path, times: np.ndarray) -> list[str]:
+    """The units that frame times could be in if they state none, the conventional one first.
 
-    Whole numbers are microseconds, unless only Unix nanoseconds are that large. Fractions take
-    the one unit that gives between 0.5 and 5,000 frames a second.
+    Those are the units that give a usual frame rate. Whole numbers are microseconds by convention,
+    at any rate; fractions have no convention, so their rate must settle it.
     """
-    if np.all(times % 1 == 0):
-        return "us" if np.abs(times).max() < LATEST_US else "ns"
-    step = abs(float(np.median(np.diff(times)))) if len(times) > 1 else 0.0
-    fitting = [unit for unit, scale in MICROSECONDS.items() if 200 <= step * scale <= 2e6]
-    if len(fitting) != 1:
+    latest = float(np.abs(times).max())
+    if _WINDOWS_TICKS[0] <= latest < _WINDOWS_TICKS[1]:
         raise InputError(
-            f"The times in {path} are {step:g} apart, which does not settle their unit.",
-            "Write whole microseconds, or add a first line that names the unit: "
-            f"{' or '.join(f'time_{unit}' for unit in fitting or MICROSECONDS)}.",
+            f"The times in {path} look like ticks of 100 ns.",
+            "Divide them by 10 and subtract the first, or pass --timestamps-unit ns.",
         )
-    return fitting[0]
+    step = abs(float(np.median(np.diff(times)))) if len(times) > 1 else 0.0
+    usual = [unit for unit, scale in MICROSECONDS.items() if is_usual_interval(step * scale)]
+    if np.all(times % 1 == 0):
+        return list(dict.fromkeys(["us", *usual])) if latest < LATEST_US else ["ns"]
+    if len(usual) != 1:
+        raise unit_question(path, step, usual)
+    return usual
+
+
+def is_usual_interval(interval_us: float) -> bool:
+    return _USUAL_INTERVALS_US[0] <= interval_us <= _USUAL_INTERVALS_US[1]
+
+
+def unit_question(path: Path, step: float, units: list[str]) -> InputError:
+    """Ask which unit frame times are in that are `step` apart."""
+    units = units if len(units) > 1 else list(MICROSECONDS)
+    rates = (f"{unit} ({1e6 / (step * MICROSECONDS[unit] or np.inf):,g} fps)" for unit in units)
+    return InputError(
+        f"The times in {path} are {step:g} apart, which does not settle their unit.",
+        f"Pass --timestamps-unit with {' or '.join(rates)}, or add a first line that names the "
+        f"unit: {' or '.join(f'time_{unit}' for unit in units)}.",
+    )

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 
-from evslomo.core import FrameStream, InputError, Recording, Size, warn
+from evslomo.core import DamagedInput, FrameStream, Recording, Size, warn
 from evslomo.io.video.colour import Converter
 from evslomo.io.video.index import VideoIndex, index_video, opened
 
@@ -32,7 +32,7 @@ def read_video(path: str | Path) -> Recording:
         for frame in _decode(path, index, indices):
             image = index.turn.upright(converter.to_image(frame))
             if Size.of(image) != index.size:
-                raise InputError(
+                raise DamagedInput(
                     f"{path} changes size from {index.size} to {Size.of(image)}.",
                     "Choose a part of one size with --start and --end.",
                 )
@@ -53,7 +53,7 @@ def _decode(path: Path, index: VideoIndex, indices: Sequence[int]) -> Iterator[a
             while position < wanted:
                 position, frame = next(frames, (len(index.times_us), None))
             if frame is None or position != wanted:
-                raise InputError(
+                raise DamagedInput(
                     f"{path} is damaged: the frame at {index.times_us[wanted] / 1e6:.3f} s "
                     "cannot be decoded.",
                     "Leave it out with --start or --end, or convert the file with ffmpeg.",
