@@ -15,21 +15,23 @@ from evslomo.checks.fallback import (
     check_gap,
     survey,
 )
+from evslomo.checks.repairs import Box, Repair, combined
+from evslomo.checks.switches import Checks
 from evslomo.core import Events, Size, gaps
 from evslomo.events.sums import counts
 
 SOUND = [None] * 4
 
 
-def screened(recording):
-    found = survey(recording)
+def checked(recording, off=()):
+    found = survey(recording, Checks.without(off))
     return [check_gap(gap, found) for gap in gaps(recording)]
 
 
-def reasons(recording):
-    results = screened(recording)
-    assert all(gap.contrast and bool(len(gap.events)) == (not reason) for gap, reason in results)
-    return [reason for _, reason in results]
+def reasons(recording, off=()):
+    results = checked(recording, off)
+    assert all(r.gap.contrast and bool(len(r.gap.events)) == (not r.fallback) for r in results)
+    return [result.fallback for result in results]
 
 
 def flash(time_us):
@@ -59,7 +61,7 @@ def passing(t):
 def test_sound_recordings_keep_every_event(scene):
     recording = make.record(scene)
     assert reasons(recording) == SOUND
-    kept = [len(gap.events) for gap, _ in screened(recording)]
+    kept = [len(result.gap.events) for result in checked(recording)]
     assert kept == [len(gap.events) for gap in gaps(recording)]
 
 
@@ -85,8 +87,22 @@ def test_hot_pixels_go_and_nothing_else_does(shift):
         hot = Events.from_arrays(hot.x + shift, hot.y - shift, hot.t, hot.p)
     recording = make.record(scene, hot)
     assert [(x, y) for y, x in np.argwhere(survey(recording).hot)] == places
-    kept = Events.concatenate(gap.events for gap, _ in screened(recording))
-    assert np.array_equal(kept.t, clean.t)
+    results = checked(recording)
+    assert np.array_equal(Events.concatenate(r.gap.events for r in results).t, clean.t)
+    assert results[0].repairs == (Repair("hot pixels", 4 * 20, Box(0, 0, 96, 64)),)
+    assert not any(result.repairs for result in checked(recording, off="hot-pixels"))
+
+
+def test_a_lone_pixel_of_either_polarity_is_hot():
+    scene, t = make.still(), np.arange(0, make.END_US, 2000)
+    signs = [np.random.default_rng(0).random(len(t)) < 0.5, t % 4000 == 0]
+    hot = [
+        Events.from_arrays(t * 0 + x, t * 0 + 9, t, p) for x, p in zip((5, 70), signs, strict=True)
+    ]
+    results = checked(make.record(scene, Events.concatenate(hot).sorted()))
+    assert {result.fallback for result in results} == {NO_EVENTS}
+    [total] = combined(repair for result in results for repair in result.repairs)
+    assert str(total) == "hot pixels: 160 events at x 5-70, y 9-9"
 
 
 def test_missing_events_are_told_apart():
@@ -95,6 +111,7 @@ def test_missing_events_are_told_apart():
     lost = ((events.t > 50_000) & (events.t < 66_000)) | (events.t >= 120_000)
     assert reasons(make.record(scene, events[~lost])) == [None, DROP_OUT, None, NO_EVENTS]
     assert reasons(make.record(scene, events[events.t < 140_000])) == [None] * 3 + [DROP_OUT]
+    assert reasons(make.record(scene, events[events.t < 140_000]), off="drop-outs") == SOUND
 
 
 def test_frames_alone_need_no_events():
@@ -104,7 +121,9 @@ def test_frames_alone_need_no_events():
 def test_events_of_another_scene_or_of_swapped_polarity_are_not_used():
     events = make.watch(make.pan())
     assert reasons(make.record(make.pan(), make.watch(make.pan(seed=1)))) == [DISAGREE] * 4
-    assert reasons(make.record(make.pan(), replace(events, p=-events.p))) == [DISAGREE] * 4
+    swapped = make.record(make.pan(), replace(events, p=-events.p))
+    assert reasons(swapped) == [DISAGREE] * 4
+    assert reasons(swapped, off="disagreement") == SOUND
 
 
 def test_events_that_add_up_but_come_at_random_times_are_not_used():
@@ -112,6 +131,7 @@ def test_events_that_add_up_but_come_at_random_times_are_not_used():
     order = np.lexsort((rng.random(len(events)), events.t // make.GAP_US))  # within each gap
     mixed = replace(events[order], t=events.t)
     assert set(reasons(make.record(make.pan(), mixed))) == {SCRAMBLED}
+    assert reasons(make.record(make.pan(), mixed), off="scrambled") == SOUND
 
 
 @pytest.mark.parametrize("threshold", [0.03, 0.1, 0.3])
@@ -141,14 +161,17 @@ def test_flicker_that_frames_average_away_is_not_used(hz):
     recording = make.record(make.still(), events)
     assert survey(recording).flicker_hz == pytest.approx(hz, rel=0.05)
     assert reasons(recording) == [FLICKER] * 4
+    assert reasons(recording, off="flicker") == SOUND
 
 
 def test_a_lamp_is_masked_and_the_motion_beside_it_kept():
     scene, lamp = make.ball(lambda t: 10 + 18 * t), make.disc(80, 8, 6) > 0
     flickering = make.lit(scene, lambda t: np.where(lamp, make.mains(t), 1))
     recording = make.record(scene, make.watch(flickering))
-    for (gap, reason), whole in zip(screened(recording), gaps(recording), strict=True):
-        assert reason is None
+    for result, whole in zip(checked(recording), gaps(recording), strict=True):
+        gap, [repair] = result.gap, result.repairs
+        assert (repair.name, repair.events) == (FLICKER, len(whole.events) - len(gap.events))
+        assert repair.box == pytest.approx(Box.around(~gap.mask, gap.size), abs=1)
         assert not gap.mask[lamp].any()
         assert gap.events.y.min() > 25
         assert len(gap.events) > 0.95 * np.sum(whole.events.y > 25)
@@ -171,6 +194,7 @@ def test_a_cut_is_found(events_from):
         "nowhere": early[:0],
     }[events_from]
     assert [reason == CUT for reason in reasons(make.record(scene, events))] == [0, 1, 0, 0]
+    assert CUT not in reasons(make.record(scene, events), off="cuts")
 
 
 def test_a_long_pan_without_events_is_no_cut():
@@ -181,10 +205,21 @@ def test_a_colour_mosaic_is_merged():
     scene = make.red_ball_over_green()
     assert not survey(make.record(scene)).mosaic
     recording = make.record(scene, make.watch(make.through_mosaic(scene)))
-    for (gap, reason), whole in zip(screened(recording), gaps(recording), strict=True):
-        assert (reason, gap.grid) == (None, Size(48, 32))
+    assert not survey(recording, Checks(mosaic=False)).mosaic
+    for result, whole in zip(checked(recording), gaps(recording), strict=True):
+        gap = result.gap
+        assert (result.fallback, gap.grid) == (None, Size(48, 32))
         merged = counts(whole.events, whole.grid).reshape(2, 32, 2, 48, 2).sum(axis=(2, 4))
         assert np.array_equal(counts(gap.events, gap.grid), merged)
+
+
+def test_switches_are_named_as_people_type_them():
+    assert Checks.without(["Hot_Pixels, cuts", "drop outs"]) == Checks(
+        hot_pixels=False, cuts=False, drop_outs=False
+    )
+    assert not any(vars(Checks.without("all")).values())
+    with pytest.raises(evslomo.InputError, match=r"(?s)'lamps'.*hot-pixels, flicker"):
+        Checks.without(["lamps"])
 
 
 def test_real_flicker_is_found(data):

@@ -39,8 +39,8 @@ def inspect(
 def _with_defects(found: Inspection, stream: EventStream) -> Inspection:
     """Sought before alignment, so that hot pixels have the sensor's own coordinates."""
     first_us, last_us = found.events.first_us or 0, found.events.last_us or 0
-    step_us = max((last_us + 1 - first_us) // _WINDOWS, 1)
-    starts = range(first_us, last_us + 1, step_us)[:_WINDOWS]
+    step_us = max((last_us + 1 - first_us) // _WINDOWS, min(_WINDOW_US, last_us + 1 - first_us))
+    starts = range(first_us, last_us + 2 - step_us, step_us)[:_WINDOWS]
     defects = survey_events(stream, [Span(t, t + min(step_us, _WINDOW_US)) for t in starts])
     hot = [] if defects.hot is None else [(x, y) for y, x in np.argwhere(defects.hot).tolist()]
     return replace(found, hot_pixels=hot, mosaic=defects.mosaic, flicker_hz=defects.flicker_hz)

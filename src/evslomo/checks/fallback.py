@@ -1,12 +1,14 @@
 """Decides, gap by gap, whether the events are safe to use and the frames safe to blend."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from evslomo.checks.agreement import CoarseGap, agreement, completeness
+from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, completeness
 from evslomo.checks.cuts import unrelated
-from evslomo.checks.survey import LONG_SILENCE, Survey, survey
+from evslomo.checks.repairs import FLICKER, Repair
+from evslomo.checks.survey import Survey, survey
 from evslomo.checks.timing import scrambled
 from evslomo.core import Gap
 
@@ -17,6 +19,7 @@ __all__ = [
     "FLICKER",
     "NO_EVENTS",
     "SCRAMBLED",
+    "CheckedGap",
     "Survey",
     "check_gap",
     "survey",
@@ -24,58 +27,84 @@ __all__ = [
 
 NO_EVENTS = "no events"
 DROP_OUT = "events drop out"
-FLICKER = "lamp flicker"
 DISAGREE = "events disagree with frames"
 SCRAMBLED = "event times are scrambled"
 CUT = "scene cut"
 
+# Correlations. Events of another scene stay below the first, and sound ones far above the second.
 _NO_AGREEMENT, _GOOD_AGREEMENT = 0.1, 0.5
-_BURST = 0.125  # as a share of a gap
+_BURST = 0.125  # the share of a gap in which half of the events of a flash or a cut come
 
 
-def check_gap(gap: Gap, survey: Survey) -> tuple[Gap, str | None]:
-    """The gap with clean events; or with none, and the reason. After `CUT`, do not blend.
+@dataclass(frozen=True, eq=False)
+class CheckedGap:
+    """A gap that is fit for a model, and the `repairs` that made it so.
 
-    Either way its `contrast` is set. Cleaning may narrow its `mask` and halve its `grid`.
+    With a `fallback` reason the gap has no events left; after `CUT`, do not blend its frames.
+    Its `contrast` is always set. Repairs may narrow its `mask` and halve its `grid`.
     """
+
+    gap: Gap
+    fallback: str | None
+    repairs: tuple[Repair, ...]
+
+    def __getitem__(self, index: int) -> Any:
+        return (self.gap, self.fallback)[index]
+
+    def __iter__(self) -> Any:
+        return iter((self.gap, self.fallback))
+
+
+def check_gap(gap: Gap, survey: Survey) -> CheckedGap:
+    """Repair a gap, and see if its events can be used, as far as the survey's `checks` allow."""
     gap = replace(gap, contrast=survey.contrast)
-    bare, clean = replace(gap, events=gap.events[:0]), survey.clean(gap)
-    if clean is None:
-        return bare, CUT if _is_cut(bare, CoarseGap.of(bare), survey) else FLICKER
-    sketch = CoarseGap.of(clean)
-    reason = CUT if _is_cut(clean, sketch, survey) else _fault(clean, sketch, survey)
-    return (bare, reason) if reason else (clean, None)
+    repaired, repairs = survey.repaired(gap)
+    coarse = CoarseGap.of(repaired)
+    if survey.checks.cuts and _is_cut(repaired, coarse, survey):
+        reason: str | None = CUT
+    elif not coarse.count:
+        reason = FLICKER if any(repair.name == FLICKER for repair in repairs) else NO_EVENTS
+    else:
+        reason = _fault(repaired, coarse, survey)
+    usable = replace(gap, events=gap.events[:0]) if reason else repaired
+    return CheckedGap(usable, reason, tuple(repairs))
 
 
-def _fault(gap: Gap, sketch: CoarseGap, survey: Survey) -> str | None:
-    if not sketch.count:
-        return NO_EVENTS
-    if sketch.silence >= LONG_SILENCE and survey.completeness:
-        # Silence is a drop-out only if change went unrecorded; things may just have stopped.
-        share = completeness([sketch], survey.contrast)
-        if share is not None and share < (1 - sketch.silence / 2) * survey.completeness:
-            return DROP_OUT
-    score = agreement([sketch], survey.contrast)
-    if score is not None and score < _NO_AGREEMENT and not _is_flash(sketch, survey):
+def _fault(gap: Gap, coarse: CoarseGap, survey: Survey) -> str | None:
+    checks, score = survey.checks, agreement([coarse], survey.contrast)
+    if score is None:  # The frames barely change, so they cannot speak against the events.
+        return None
+    if checks.drop_outs and _drops_out(coarse, survey) and not coarse.repeats():
+        return DROP_OUT
+    disagrees = score < _NO_AGREEMENT and not _is_flash(coarse, survey) and not coarse.repeats()
+    if checks.disagreement and disagrees:
         return DISAGREE
-    if score is not None and scrambled(gap.events.during(gap.span), gap.grid):
+    if checks.scrambled and scrambled(gap.events.during(gap.span), gap.grid):
         return SCRAMBLED
     return None
 
 
-def _is_flash(sketch: CoarseGap, survey: Survey) -> bool:
-    return (agreement([sketch], survey.contrast, centred=False) or 0) > _GOOD_AGREEMENT
-
-
-def _is_cut(gap: Gap, sketch: CoarseGap, survey: Survey) -> bool:
-    if not unrelated(sketch.first, sketch.last):
+def _drops_out(coarse: CoarseGap, survey: Survey) -> bool:
+    """Silence is a drop-out only if change went unrecorded; things may just have stopped."""
+    if coarse.silence < LONG_SILENCE or not survey.completeness:
         return False
-    explained = (agreement([sketch], survey.contrast) or 0) > _GOOD_AGREEMENT
-    if not (explained or _is_flash(sketch, survey)):
+    share = completeness([coarse], survey.contrast)
+    return share is not None and share < (1 - coarse.silence / 2) * survey.completeness
+
+
+def _is_flash(coarse: CoarseGap, survey: Survey) -> bool:
+    return (agreement([coarse], survey.contrast, centred=False) or 0) > _GOOD_AGREEMENT
+
+
+def _is_cut(gap: Gap, coarse: CoarseGap, survey: Survey) -> bool:
+    if not unrelated(coarse.first, coarse.last):
+        return False
+    explained = (agreement([coarse], survey.contrast) or 0) > _GOOD_AGREEMENT
+    if not (explained or _is_flash(coarse, survey) or coarse.repeats()):
         return True
     # Events that lead from one frame to the other over time show motion, however fast. If most
     # come at once, they show either a flash or a cut in the video that they were simulated from.
     t = gap.events.during(gap.span).t
     half = len(t) // 2
     sudden = np.min(t[half:] - t[: len(t) - half]) < _BURST * gap.span.duration_us
-    return bool(sudden) and unrelated(sketch.first, sketch.last, flash=True)
+    return bool(sudden) and unrelated(coarse.first, coarse.last, flash=True)

@@ -1,83 +1,60 @@
 """Lamps that flicker faster than the frame rate: events see them and frames do not."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from evslomo.core import Events, Gap, Span
-from evslomo.events.cells import cells, tally, without
-from evslomo.imaging.images import blur, resize, within
+from evslomo.checks.light_or_motion import Causes, swings
+from evslomo.checks.rhythm import is_mains, rhythm_hz
+from evslomo.checks.sampling import thinned
+from evslomo.core import Events, Gap, Size, Span
+from evslomo.imaging.images import resize
 
-_BINS, _PADDING = 2048, 8
-_MIN_EVENTS = 100
-_MAINS_HZ = (100, 120)
-# The share of all events that must swing together. Vibration can do so too, and is worth seeing,
-# so more is asked at frequencies that are not those of mains lighting.
-_MAINS_SHARE, _OTHER_SHARE = 0.08, 0.4
-_CELLS = 3000
-_CELL_SHARE = 0.3
+_SAMPLE_EVENTS = 400_000  # several in each cell and time bin of a lit region
+_CYCLES = 4  # Longer gaps are folded onto so many cycles, which bounds time and memory.
+_LIT_VIEW = 0.25  # Flicker over this share of the view is the room's lighting.
+_LEAST_SHARE = 0.05  # of all events; fewer are stragglers of whatever made the others
+_OTHER_SHARE = 0.5  # the same, for a rhythm that is not that of mains lighting
 
 
-def flicker_hz(events: Events, span: Span) -> float | None:
-    """The frequency at which ON and OFF events take turns over the whole view, if they do.
+class Flicker(NamedTuple):
+    """A flicker's frequency, and where it shows: a coarse (H, W) bool image of the view."""
 
-    It must hold in every cycle, of which there must be two, so a flash is not flicker.
+    hz: float
+    lamps: np.ndarray
+
+
+def find_flicker(events: Events, span: Span, grid: Size) -> Flicker | None:
+    """The rhythm that is left in the events once moving edges are set aside, if there is one."""
+    events = thinned(events, _SAMPLE_EVENTS)
+    if (hz := rhythm_hz(events, span)) is None:
+        return None
+    # With all cycles folded onto one, even a faint edge stands out.
+    causes = Causes(events, span, grid, hz, cycles=1)
+    moving = causes.moving | causes.smeared(events)
+    still = events[~causes.at(moving, events)]
+    if (hz := rhythm_hz(still, span)) is None:
+        return None
+    if len(still) < (_LEAST_SHARE if is_mains(hz) else _OTHER_SHARE) * len(events):
+        return None
+    return Flicker(hz, Causes(still, span, grid, hz, _CYCLES).lit & ~moving)
+
+
+def without_flicker(gap: Gap, hz: float) -> tuple[Gap, np.ndarray]:
+    """The gap with the lamps' events removed and their regions masked; and those regions.
+
+    Whatever moves keeps its events, also in flickering light.
     """
-    if len(events) < _MIN_EVENTS:
-        return None
-    edges = np.searchsorted(events.t, np.linspace(*span, _BINS + 1, dtype=np.int64))
-    on = np.diff(np.searchsorted(np.flatnonzero(events.p > 0), edges))
-    off = np.diff(edges) - on
-    # Only a changing balance counts: events that merely come in bursts are no flicker.
-    balance = on - off - events.p.mean() * (on + off)
-    swing = np.abs(np.fft.rfft(balance, _BINS * _PADDING)) / len(events)
-    slowest = 2 * _PADDING - 1
-    # Sharp pulses are as strong at each harmonic, so take the first peak near the greatest.
-    peak = slowest + int(np.argmax(swing[slowest:] > 0.8 * swing[slowest:].max()))
-    peak += int(np.argmax(swing[peak : peak + _PADDING]))
-    cycles = max(peak / _PADDING, 2)
-    hz = cycles / span.duration_us * 1e6
-    mains = any(abs(hz / usual - 1) < 0.05 for usual in _MAINS_HZ)
-    if swing[peak] < max(_MAINS_SHARE if mains else _OTHER_SHARE, 4 / np.sqrt(len(events))):
-        return None
-
-    phase = (np.arange(_BINS) + 0.5) / _BINS * cycles
-    wave = np.exp(-2j * np.pi * phase)
-    in_step = balance * (wave * np.conj(balance @ wave)).real
-    parts = min(int(cycles + 0.1), 8)
-    part = (phase // ((cycles + 0.1) // parts)).astype(int)
-    by_part = np.stack([np.bincount(part, series)[:parts] for series in (on, off, in_step)])
-    return hz if np.all(by_part.min(axis=1) > 0.25 * by_part.mean(axis=1)) else None
-
-
-def without_flicker(gap: Gap, hz: float) -> Gap | None:
-    """The gap with its flickering regions masked, or None if little else is left."""
-    events, size = gap.events.during(gap.span), within(gap.grid, _CELLS)
-    angle = ((events.t - gap.first.time_us) * (2e-6 * np.pi * hz)).astype(np.float32)
-    swings = np.stack([np.cos(angle), np.sin(angle)]) * events.p
-    cell, middle = cells(events, gap.grid, size), np.searchsorted(events.t, gap.time_us(0.5))
-
-    # A lamp swings alike in both halves of the gap; a passing edge does not.
-    early, late = (
-        np.stack([blur(tally(cell[half], size, part), 0.7) for part in swings[:, half]])
-        for half in (np.s_[:middle], np.s_[middle:])
-    )
-    steady = 2 * np.sqrt(np.maximum(np.sum(early * late, axis=0), 0))
-    number = blur(tally(cell, size), 0.7)
-    lamps = steady > _CELL_SHARE * number + 0.5 * np.sqrt(number)
-    lamps = cv2.dilate(lamps.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)
-
-    kept = ~lamps.ravel()[cell]
-    count, swing = kept.sum(), np.hypot(*(swings @ kept))
-    still_swings = swing > _OTHER_SHARE / 2 * count + 3 * np.sqrt(count)
-    if still_swings or count < 0.02 * len(events) or lamps.mean() > 0.5:
-        return None
+    events = thinned(gap.events.during(gap.span), _SAMPLE_EVENTS)
+    causes = Causes(events, gap.span, gap.grid, hz, _CYCLES)
+    lamps = causes.lit
+    rest = events[~causes.at(lamps | causes.moving, events)]
+    if lamps.mean() > _LIT_VIEW or swings(rest, hz):
+        lamps = ~causes.moving  # The light reaches everywhere, if too faintly to tell by cell.
     if not lamps.any():
-        return gap
+        return gap, lamps
+    on_subject = causes.at(causes.moving, gap.events) & causes.only_light(gap.events)
+    kept = gap.events[~(causes.at(lamps, gap.events) | on_subject)]
     seen = resize(lamps.astype(np.float32), gap.grid) < 0.5
-    return replace(
-        gap,
-        events=without(gap.events, gap.grid, lamps),
-        mask=seen if gap.mask is None else seen & gap.mask,
-    )
+    return replace(gap, events=kept, mask=seen if gap.mask is None else seen & gap.mask), lamps

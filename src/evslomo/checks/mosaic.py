@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from evslomo.checks.sampling import cell_counts
 from evslomo.core import Events, Gap, Size
-from evslomo.events.cells import cells, tally
 from evslomo.imaging.images import resize
 
 _BLOCK = 6  # A whole number of both periods, so that smooth change excites neither.
-_MIN_BLOCKS = 20
+_MIN_BLOCKS = 20  # With fewer busy blocks, the ratio is left to chance.
 _MAX_STEPS = 8  # Keeps single loud pixels from drowning the pattern.
-_RATIO = 1.5
+_ODD_BLOCKS = 4  # A tiny marker can look like a mosaic in so many blocks, which are left out.
+_RATIO = 1.5  # A lens gives at most 4/3, on two lines of opposite change side by side.
 
 
 def _waves(period_px: int) -> np.ndarray:
@@ -33,13 +34,14 @@ class Mosaic:
     def add(self, events: Events) -> None:
         if events.x.dtype.kind == "f":  # Once warped, the pattern has no fixed period.
             return
-        net = tally(cells(events, self._grid, self._grid), self._grid, events.p)
+        net = np.subtract(*cell_counts(events, self._grid, self._grid))
         rows, columns = (side // _BLOCK for side in self._grid.shape)
         whole = net[: rows * _BLOCK, : columns * _BLOCK].reshape(rows, _BLOCK, columns, _BLOCK)
         blocks = whole.swapaxes(1, 2).reshape(-1, _BLOCK**2)
         busy = blocks[np.count_nonzero(blocks, axis=1) >= 4].clip(-_MAX_STEPS, _MAX_STEPS)
         self._blocks += len(busy)
-        self._power += [np.sum(np.abs(busy @ _waves(period)) ** 2) for period in (2, 3)]
+        power = np.stack([np.sum(np.abs(busy @ _waves(px)) ** 2, axis=1) for px in (2, 3)])
+        self._power += power[:, np.argsort(power[0] - power[1])[:-_ODD_BLOCKS]].sum(axis=1)
 
     def found(self) -> bool:
         return self._blocks >= _MIN_BLOCKS and bool(self._power[0] > _RATIO * self._power[1])

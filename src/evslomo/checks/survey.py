@@ -6,91 +6,154 @@ from itertools import pairwise
 
 import numpy as np
 
-from evslomo.checks.agreement import CoarseGap, agreement, completeness
-from evslomo.checks.flicker import flicker_hz, without_flicker
+from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, completeness
+from evslomo.checks.flicker import Flicker, find_flicker, without_flicker
 from evslomo.checks.hot_pixels import HotPixels
 from evslomo.checks.mosaic import Mosaic, pooled
+from evslomo.checks.repairs import FLICKER, HOT_PIXELS, MOSAIC, Box, Repair
+from evslomo.checks.switches import ALL_CHECKS, Checks
 from evslomo.core import Contrast, EventStream, Gap, Recording, Span, gaps
 from evslomo.events.cells import without
 from evslomo.events.contrast import fit_contrast, sample_gaps
 
-LONG_SILENCE = 0.2  # as a share of a gap
-_STRETCHES = 8
+_STRETCHES = 8  # in the whole sample; a hot pixel must fire in half of them
+_COUNTED_EVENTS = 1_000_000  # of each span; a few to a pixel, on the largest sensors
+_UNDONE_EVENTS = 1  # a pixel and gap, where the events are. Noise of 10 Hz gives a quarter.
+_FLICKER_SHARE = 0.25  # of the spans, in which a flicker must show
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     """A recording's defects, and how its events relate to its frames once they are removed.
 
-    `hot` is (H, W) bool on the event grid, or None if no pixel is hot. `agreement` and
-    `completeness` are those of `signal.agreement`.
+    `hot` is (H, W) bool on the event grid, or None if no pixel is hot. A defect whose switch is
+    off in `checks` was not sought. `agreement` and `completeness` are those of `checks.agreement`.
     """
 
+    checks: Checks = ALL_CHECKS
     hot: np.ndarray | None = None
     mosaic: bool = False
-    flicker_hz: float | None = None
+    flicker: Flicker | None = None
     contrast: Contrast = Contrast()  # noqa: RUF009
     agreement: float | None = None
     completeness: float | None = None
 
-    def clean(self, gap: Gap) -> Gap | None:
-        """The gap without hot pixels, flicker and mosaic; None if flicker leaves nothing of use."""
+    @property
+    def flicker_hz(self) -> float | None:
+        return self.flicker.hz if self.flicker else None
+
+    def notes(self) -> list[str]:
+        """A sentence on each defect, for the user."""
+        notes = []
         if self.hot is not None:
-            gap = replace(gap, events=without(gap.events, gap.grid, self.hot))
-        if self.flicker_hz:
-            steady = without_flicker(gap, self.flicker_hz)
-            if steady is None:
-                return None
-            gap = steady
-        return pooled(gap) if self.mosaic else gap
+            notes.append(f"Ignoring {self.hot.sum()} hot pixels.")
+        if self.flicker:
+            notes.append(f"Ignoring lamps that flicker at about {self.flicker.hz:.0f} Hz.")
+        if self.mosaic:
+            notes.append("Events come through a colour mosaic; merging each 2x2 block.")
+        return notes
+
+    def repaired(self, gap: Gap) -> tuple[Gap, list[Repair]]:
+        """The gap without hot pixels, flicker and mosaic, and the repairs that changed it."""
+        repairs, size, span = [], gap.size, gap.span
+
+        def note(name: str, before: Gap, after: Gap, region: np.ndarray) -> Gap:
+            if removed := len(before.events.during(span)) - len(after.events.during(span)):
+                repairs.append(Repair(name, removed, Box.around(region, size)))
+            return after
+
+        if self.hot is not None:
+            cooled = replace(gap, events=without(gap.events, gap.grid, self.hot))
+            gap = note(HOT_PIXELS, gap, cooled, self.hot)
+        if self.flicker:
+            gap = note(FLICKER, gap, *without_flicker(gap, self.flicker.hz))
+        if self.mosaic:
+            gap = pooled(gap)
+            repairs.append(Repair(MOSAIC, len(gap.events.during(span)), Box(0, 0, *size)))
+        return gap, repairs
 
 
-def survey(recording: Recording) -> Survey:
+def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     """Reads the sample twice, so that only two gaps are ever in memory."""
     if recording.events is None:
-        return Survey()
+        return Survey(checks)
     sample, times = sample_gaps(recording), recording.key_frames.times_us
-    defects = survey_events(recording.events, [Span(*times[i : i + 2].tolist()) for i in sample])
-    sketches: list[CoarseGap] = []
+    spans = [Span(*times[i : i + 2].tolist()) for i in sample]
+    defects = survey_events(recording.events, spans, checks)
+    coarse_gaps: list[CoarseGap] = []
 
-    def sound_gaps() -> Iterator[Gap]:
-        for gap in filter(None, map(defects.clean, gaps(recording, sample))):
-            sketch = CoarseGap.of(gap)
-            if sketch.count:
-                sketches.append(sketch)
+    def repaired_gaps() -> Iterator[Gap]:
+        for gap, _ in map(defects.repaired, gaps(recording, sample)):
+            coarse = CoarseGap.of(gap)
+            if coarse.count:
+                coarse_gaps.append(coarse)
                 yield gap
 
-    contrast = fit_contrast(sound_gaps())
-    unbroken = [sketch for sketch in sketches if sketch.silence < LONG_SILENCE] or sketches
-    shares = [share for sketch in unbroken if (share := completeness([sketch], contrast))]
+    contrast = _kept_for_vibration(fit_contrast(repaired_gaps()), coarse_gaps)
+    unbroken = [coarse for coarse in coarse_gaps if coarse.silence < LONG_SILENCE] or coarse_gaps
+    shares = [share for coarse in unbroken if (share := completeness([coarse], contrast))]
     return replace(
         defects,
         contrast=contrast,
-        agreement=agreement(sketches, contrast),
+        agreement=agreement(coarse_gaps, contrast),
         completeness=float(np.median(shares)) if shares else None,
     )
 
 
-def survey_events(stream: EventStream, spans: Sequence[Span]) -> Survey:
+def _kept_for_vibration(fitted: Contrast, coarse_gaps: Sequence[CoarseGap]) -> Contrast:
+    """The fitted contrast, raised towards the usual one as far as the frames cannot tell it.
+
+    Events that go to and fro add up to little but their errors, so the fit finds them useless
+    and gives steps near zero, which would erase the motion.
+    """
+    on, off = (sum(getattr(gap, name).sum() for gap in coarse_gaps) for name in ("on", "off"))
+    undone = sum(np.sum((gap.on + gap.off) * gap.undone) for gap in coarse_gaps)
+    least = (1 - fitted.fit) * (Contrast().on + Contrast().off)
+    if fitted.on + fitted.off >= least or undone <= _UNDONE_EVENTS * (on + off):
+        return fitted
+    # With these steps, the events add up to no change.
+    return fitted._replace(on=float(least * off / (on + off)), off=float(least * on / (on + off)))
+
+
+def survey_events(
+    stream: EventStream, spans: Sequence[Span], checks: Checks = ALL_CHECKS
+) -> Survey:
     """The defects that show in events alone, from rising spans that do not overlap."""
+    if not (checks.hot_pixels or checks.mosaic or checks.flicker):
+        return Survey(checks)
     hot, mosaic, flickers = HotPixels(stream.size), Mosaic(stream.size), []
-    # Flicker is sought over twice a span, which holds two cycles if it is as fast as the frames.
-    longest_us = max(span.duration_us for span in spans)
-    end_us = spans[-1].end_us
-    starts = (max(min(span.start_us, end_us - 2 * longest_us), spans[0].start_us) for span in spans)
-    wide = [Span(start, min(start + 2 * longest_us, end_us)) for start in starts]
-    for span, around, nearby in zip(spans, wide, stream.windows(wide), strict=True):
-        if len(events := nearby.during(span)):
-            edges = np.linspace(0, span.duration_us, _STRETCHES // len(spans) + 1).astype(np.int64)
-            for stretch in pairwise(edges + span.start_us):
-                hot.add(events.during(Span(*stretch)))
-            mosaic.add(events)
-            flickers.append(flicker_hz(nearby, around))
-    if not flickers:
-        return Survey()
-    hot_pixels, found_hz = hot.found(), sorted(hz for hz in flickers if hz)
+    doubled = _doubled(spans)
+    for span, around, nearby in zip(spans, doubled, stream.windows(doubled), strict=True):
+        if not len(events := nearby.during(span)[:_COUNTED_EVENTS]):
+            continue
+        end_us = span.end_us if len(events) < _COUNTED_EVENTS else events.t[-1]
+        for stretch in pairwise(
+            np.linspace(0, end_us - span.start_us, _STRETCHES // len(spans) + 1)
+        ):
+            hot.add(events.during(Span(*(span.start_us + int(us) for us in stretch))))
+        mosaic.add(events)
+        flickers.append(find_flicker(nearby, around, stream.size) if checks.flicker else None)
+    hot_pixels = hot.found()
     return Survey(
-        hot_pixels if hot_pixels.any() else None,
-        mosaic.found(),
-        found_hz[len(found_hz) // 2] if len(found_hz) >= len(flickers) / 4 else None,
+        checks,
+        hot_pixels if checks.hot_pixels and hot_pixels.any() else None,
+        checks.mosaic and mosaic.found(),
+        _usual(flickers),
     )
+
+
+def _doubled(spans: Sequence[Span]) -> list[Span]:
+    """Twice as long, so as to hold two cycles of a flicker that is as fast as the frames."""
+    length_us = 2 * int(np.median([span.duration_us for span in spans]))
+    first_us, last_us = spans[0].start_us, spans[-1].end_us
+    starts = (max(min(span.start_us, last_us - length_us), first_us) for span in spans)
+    return [Span(start, min(start + length_us, last_us)) for start in starts]
+
+
+def _usual(flickers: Sequence[Flicker | None]) -> Flicker | None:
+    """The median frequency, and every place that flickers, if enough of the spans show any."""
+    found = list(filter(None, flickers))
+    if not found or len(found) < _FLICKER_SHARE * len(flickers):
+        return None
+    hz = sorted(flicker.hz for flicker in found)[len(found) // 2]
+    return Flicker(hz, np.any([flicker.lamps for flicker in found], axis=0))

@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from evslomo.checks.sampling import thinned
 from evslomo.core import Events, Size
 
-_PARTS = 4
 _CHANCE = 4  # standard deviations
-_LEAST_PAIRS = 5000
-_SAMPLE = 100_000
+_LEAST_PAIRS = 5000  # With fewer, real order could stay within chance.
+_SAMPLE_EVENTS = 20_000  # enough to clear nearly every sound gap at the first look
+_MOST_EVENTS = 1_000_000  # for the closer looks
+# The side of a cell in pixels, and the number of parts of the gap: from vibration to slow motion.
+_LOOKS = ((4, 4), (4, 32), (16, 256), (2, 4), (1, 4))
 
 
 def scrambled(events: Events, grid: Size) -> bool:
@@ -17,18 +20,31 @@ def scrambled(events: Events, grid: Size) -> bool:
     at one size of cell, so several are tried. Very slow motion shows neither, but then few pixels
     fire twice.
     """
-    if abs(_together(events[:: len(events) // _SAMPLE + 1], grid, 4)[0]) > _CHANCE:
+    if len(events) ** 2 < _LEAST_PAIRS or _ordered(
+        thinned(events, _SAMPLE_EVENTS), grid, *_LOOKS[0]
+    ):
         return False
-    (near, _), (own, pairs) = (_together(events, grid, cell_px) for cell_px in (2, 1))
-    return max(abs(near), abs(own)) <= _CHANCE and pairs >= max(_LEAST_PAIRS, len(events) / 4)
+    events = thinned(events, _MOST_EVENTS)
+    if _pairs(_places(events, grid, 1)) < max(_LEAST_PAIRS, len(events) / 4):
+        return False
+    return not any(_ordered(events, grid, cell_px, parts) for cell_px, parts in _LOOKS)
 
 
-def _together(events: Events, grid: Size, cell_px: int) -> tuple[float, int]:
-    """Of the pairs of like events in one cell: by how many standard deviations more of them than
-    by chance fall in the same part of the stream; and their number.
-    """
+def _ordered(events: Events, grid: Size, cell_px: int, parts: int) -> bool:
+    """Whether like events in one cell share a part of the stream more or less than by chance."""
+    places = _places(events, grid, cell_px)
+    part = np.arange(len(events)) * parts // len(events)
+    pairs, together = _pairs(places), _pairs(places * parts + part)
+    return abs(parts * together - pairs) > _CHANCE * np.sqrt((parts - 1) * pairs + 1)
+
+
+def _places(events: Events, grid: Size, cell_px: int) -> np.ndarray:
+    """A number for each event's cell and polarity."""
     x, y = ((column / cell_px).astype(int) for column in (events.x, events.y))
-    cells = 2 * (y * (grid.width // cell_px + 1) + x) + (events.p > 0)
-    parts = np.arange(len(events)) * _PARTS // max(len(events), 1)
-    pairs, same = (int(n @ (n - 1)) // 2 for n in map(np.bincount, (cells, cells * _PARTS + parts)))
-    return (_PARTS * same - pairs) / np.sqrt((_PARTS - 1) * pairs + 1), pairs
+    return 2 * (y * (grid.width // cell_px + 1) + x) + (events.p > 0)
+
+
+def _pairs(numbers: np.ndarray) -> int:
+    """How many pairs of equal numbers there are."""
+    repeats = np.unique(numbers, return_counts=True)[1]
+    return int(repeats @ (repeats - 1)) // 2
