@@ -39,7 +39,9 @@ def test_colour_is_rgb_without_alpha(tmp_path):
 
 def test_an_odd_one_out_is_named(tmp_path):
     save(save(tmp_path, ["0.png", "2.png"]), ["1.png"], shape=(4, 7, 3))
-    with pytest.raises(InputError, match=r"1\.png is 7x4 8-bit RGB but 0\.png is 6x4 8-bit grey"):
+    with pytest.raises(
+        InputError, match=r"1\.png is 7x4 8-bit RGB but the first image is 6x4 8-bit grey"
+    ):
         list(read_images(list_images(tmp_path), range(3)))
 
 

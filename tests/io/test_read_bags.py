@@ -67,12 +67,12 @@ def test_packets_share_decoder_state_and_frames_join_the_sensor_clock(path):
     parts = [data[n : n + 202] for n in range(0, len(data), 202)]
     delays = [int(EVENTS.t[0])] + [200_000] * (len(parts) - 1)
     messages = [packet_message(n, ros_us + delays[n], b"evt3", p) for n, p in enumerate(parts)]
-    messages += [image_message("/image", ros_us + 5000, b"mono16", b"\x01\x02\x03\x04")]
+    messages += [image_message("/image", ros_us + 5000, b"mono16", b"\x01\x02\x03\xf4")]
     write_bag(path, messages)
     recording = evslomo.open(path)
     assert rows(recording) == rows(EVENTS)
     (frame,) = recording.frames
-    assert (frame.time_us, frame.image[0].tolist()) == (5000, [0x0201, 0x0403])
+    assert (frame.time_us, frame.image[0].tolist()) == (5000, [0x0201, 0xF403])
     write_bag(path, messages[:3] + messages[5:])
     with pytest.warns(InputWarning, match="2 packets were lost"):
         evslomo.open(path)
@@ -82,8 +82,8 @@ def test_mono_packets_and_unknown_encodings(path):
     event = struct.pack("<IHH", 7000, 3, 0x8004)
     write_bag(path, [packet_message(0, 0, b"mono", event, base_ns=1_700_000_000_000_001_000)])
     assert rows(evslomo.open(path)) == [(3, 4, 1_700_000_000_000_008, 1)]
-    write_bag(path, [packet_message(0, 0, b"libcaer_cmp", event)])
-    with pytest.raises(InputError, match="libcaer_cmp"):
+    write_bag(path, [packet_message(0, 0, b"evt4", event)])
+    with pytest.raises(InputError, match="evt4"):
         evslomo.open(path)
 
 
@@ -91,7 +91,7 @@ def test_mono_packets_and_unknown_encodings(path):
 def test_ros2_bag_serialised_by_rosbags(tmp_path, storage, monkeypatch):
     from rosbags import rosbag2, typesys
 
-    monkeypatch.setattr("evslomo.io.formats.ros.PIECE_BYTES", 1000)
+    monkeypatch.setattr("evslomo.io.formats.blocks.BLOCK_BYTES", 1000)
     store, array = typesys.get_typestore(typesys.Stores.LATEST), "dvs_msgs/msg/EventArray"
     event = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
     store.register(typesys.get_types_from_msg(event, "dvs_msgs/msg/Event"))

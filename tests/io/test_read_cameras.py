@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 import evslomo
 from evslomo.core import Events, InputError, InputWarning, Span
-from evslomo.io.formats import aedat4, binary
+from evslomo.io.formats import binary, blocks
 
 EVENTS = some_events()
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
@@ -79,7 +79,9 @@ def test_evt3_agrees_with_the_evt3_package(path, seed):
 def test_garbage_inside_a_raw_file_ends_it(path):
     words = evt3_words(EVENTS[:100]).tolist()
     with pytest.warns(InputWarning, match=f"not EVT3.*ends at {EVENTS.t[99]}"):
-        assert rows(open_evt3(path, [*words, 0xB123, *words])) == rows(EVENTS[:100])
+        assert rows(open_evt3(path, [*words, *[0xB123, 0x9000, 0x8123] * 2, *words])) == rows(
+            EVENTS[:100]
+        )
 
 
 def test_evt2_triggers_and_wrap(path):
@@ -133,7 +135,7 @@ def test_unusable_raw_headers(path, header, message):
 @pytest.mark.parametrize("write", [write_dat, write_aedat2])
 @pytest.mark.parametrize("piece_bytes", [8, 4096])
 def test_a_32_bit_clock_wraps(path, write, piece_bytes, monkeypatch):
-    monkeypatch.setattr(binary, "PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr(binary, "BLOCK_BYTES", piece_bytes)
     events = some_events(60, start_us=2**32 - 50_000)
     write(path, events)
     stream = evslomo.open(path).events
@@ -189,7 +191,7 @@ def bars(count):
 
 @pytest.mark.parametrize("compression", ["NONE", "LZ4", "ZSTD"])
 def test_aedat4_written_by_dv(tmp_path, compression, monkeypatch):
-    monkeypatch.setattr(aedat4, "_BATCH_BYTES", 5000)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 5000)
     write_aedat4(tmp_path / "a.aedat4", bars(5), compression)
     recording = evslomo.open(tmp_path / "a.aedat4")
     assert rows(recording) == rows(EVENTS)
@@ -232,7 +234,8 @@ def test_damaged_aedat4_gives_valid_streams_or_an_error(path, aedat4_bytes, shar
 
 
 def test_aedat4_frames_of_16_bits(data):
-    (frame,) = evslomo.open(data / "formats/frames_16bit.aedat4").frames
+    (frame,) = evslomo.open(data / "formats/frames_16bit.aedat4", bit_depth=10).frames
+    assert frame.image.max() == 65535
     assert (frame.time_us, frame.exposure_us, frame.image.dtype) == (1000, 100, np.uint16)
 
 

@@ -1,5 +1,6 @@
 """What holds for every reader of events."""
 
+import pickle
 import subprocess
 import sys
 import tracemalloc
@@ -14,7 +15,8 @@ from hypothesis import strategies as st
 
 import evslomo
 from evslomo.core import Events, InputError, InputWarning, Span
-from evslomo.io.formats import binary, event_text, hdf5, npz, ros
+from evslomo.io.formats import binary, blocks, npz, text
+from evslomo.io.formats.hdf5 import events as hdf5
 
 EVENTS = some_events(300, start_us=16_700_000, span_us=200_000)
 WHOLE_FILE_FORMATS = ("npz", "npz-compressed", "hdf5")
@@ -53,8 +55,8 @@ def test_gives_the_events_that_were_written(path):
 def test_any_span_under_any_chunking(path, words, start, length):
     span = Span(16_700_000 + start, 16_700_000 + start + length)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (binary, event_text, ros):
-            patch.setattr(module, "PIECE_BYTES", 8 * words)
+        for module in (binary, blocks, text):
+            patch.setattr(module, "BLOCK_BYTES", 8 * words)
         for module in (npz, hdf5):
             patch.setattr(module, "BLOCK_EVENTS", 4 * words)
         found = Events.concatenate(evslomo.open(path).events.read(span))
@@ -101,8 +103,7 @@ def test_damage_gives_valid_events_or_an_error(path, damage):
 
 
 def test_a_stream_can_be_sent_to_another_process(path):
-    cloudpickle = pytest.importorskip("cloudpickle")
-    assert rows(cloudpickle.loads(cloudpickle.dumps(evslomo.open(path)))) == rows(EVENTS)
+    assert rows(pickle.loads(pickle.dumps(evslomo.open(path)))) == rows(EVENTS)
 
 
 @pytest.mark.parametrize("name", ["evt3", "dat", "npz"])
@@ -133,7 +134,7 @@ def test_a_scene_opens_without_the_libraries_of_other_formats(tmp_path):
     WRITERS["npz"](tmp_path / "events.npz", EVENTS)
     code = (
         "import sys, evslomo; list(evslomo.open(sys.argv[1]).events);"
-        "print(*{'av', 'aedat', 'h5py', 'numba', 'rosbags', 'torch'} & set(sys.modules))"
+        "print(*{'av', 'h5py', 'lz4', 'tifffile', 'numba', 'rosbags', 'torch'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, tmp_path]).strip() == b""
 

@@ -1,19 +1,18 @@
 """Opening a recording, whatever its files."""
 
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from evslomo.api.read_options import ReadOptions
-from evslomo.core import ALL_TIME, InputError, Recording, Span, warn
+from evslomo.core import ALL_TIME, InputError, Recording, Span
 from evslomo.core.recording import KEY_US
-from evslomo.io import formats
 from evslomo.io.excerpt import events_during
 from evslomo.io.hints import Hints, given_size
-from evslomo.io.tables.times import check_times, read_times
+from evslomo.io.opening import open_recording
 from evslomo.io.tables.units import MICROSECONDS, named_unit
 from evslomo.options import keywords
 
@@ -28,7 +27,8 @@ def open(source: str | Path, options: ReadOptions) -> Recording:
 
     The rest is for files that do not say: the unit ("s", "ms", "us" or "ns") of event times and
     of frame times, the `columns` of a table such as "x,y,p,t", the event camera's (width, height),
-    and part of the name of the `camera` to read where a file has several.
+    part of the name of the `camera` to read where a file has several, the `bit_depth` of frames
+    that are stored in 16 bits, and the `bayer` mosaic of raw frames, such as "rggb".
     """
     return as_recording(source, options)
 
@@ -36,8 +36,8 @@ def open(source: str | Path, options: ReadOptions) -> Recording:
 def as_recording(source: str | Path | Recording, options: ReadOptions) -> Recording:
     """What every verb does first with its source, which may be open already."""
     if isinstance(source, str | Path):
-        recording = _read(Path(source).absolute(), options)
-        recording = recording.with_files(source, options.events, options.timestamps)
+        # Paths are made absolute, since streams are read later, perhaps from another directory.
+        recording = open_recording(Path(source).absolute(), _hints(options))
     elif not isinstance(source, Recording):
         raise InputError(
             f"The source is a {type(source).__name__}, not a path or a Recording.",
@@ -54,43 +54,22 @@ def as_recording(source: str | Path | Recording, options: ReadOptions) -> Record
     return _windowed(recording, options.start, options.end)
 
 
-def _read(path: Path, options: ReadOptions) -> Recording:
-    """`path` is absolute, since streams are read later, perhaps from another directory."""
-    hints = Hints(
-        timestamps=Path(options.timestamps) if options.timestamps else None,
-        time_unit=_unit(options.time_unit),
-        timestamps_unit=_unit(options.timestamps_unit),
-        columns=options.columns,
-        event_size=given_size(options.event_size),
-        camera=options.camera,
+def _hints(options: ReadOptions) -> Hints:
+    if options.bit_depth is not None and options.bit_depth not in range(8, 17):
+        raise InputError(f"--bit-depth {options.bit_depth} is not possible.", "Give 8 to 16.")
+    choices = {
+        "time_unit": _unit(options.time_unit),
+        "timestamps_unit": _unit(options.timestamps_unit),
+        "columns": options.columns,
+        "event_size": given_size(options.event_size),
+        "camera": options.camera,
+        "bit_depth": options.bit_depth,
+        "bayer": options.bayer,
+    }
+    timestamps, events = (
+        Path(f).absolute() if f else None for f in (options.timestamps, options.events)
     )
-    events = options.events
-    recording = formats.read(path, replace(hints, wants_events=events is None))
-    frames = recording.frames
-    if frames and hints.timestamps:
-        times = read_times(hints.timestamps, hints.timestamps_unit)
-        check_times(hints.timestamps, times, path, len(frames))
-        frames = replace(frames, times_us=times)
-    if events is not None:
-        other = formats.read(
-            Path(events).absolute(), replace(hints, timestamps=None, frames=frames)
-        )
-        if other.events is None:
-            raise InputError(f"{events} holds no events.", "Pass the event camera's file.")
-        recording = replace(recording, events=other.events, triggers=other.triggers)
-    if frames is None and recording.events is None:
-        raise InputError(f"{path} holds neither frames nor events.", "Record or export it again.")
-    if frames is None and hints.timestamps:
-        raise InputError(
-            f"{path} holds no frames for --timestamps to time.",
-            "Give the frames as the source, and this file with --events.",
-        )
-    if frames and len(frames) > 1 and not 20 <= frames.interval_us <= 3e6:
-        warn(
-            f"{path}: the frames are {frames.interval_us / 1e6:g} s apart. If their times are "
-            "not in microseconds, pass --timestamps-unit."
-        )
-    return replace(recording, frames=frames)
+    return Hints(choices, timestamps, events)
 
 
 def companion_files(reading: Mapping[str, Any], source_count: int) -> list[str | Path]:

@@ -29,3 +29,9 @@ class ReadOptions:
     camera: str | None = option(
         None, str, "NAME", "Part of the camera's name or topic, in a file with several."
     )
+    bit_depth: int | None = option(
+        None, int, "N", "How many of their 16 bits the frames use; by default, as they show."
+    )
+    bayer: str | None = option(
+        None, str, "rggb|bggr|grbg|gbrg|none", "The colour mosaic of raw frames, from the top left."
+    )

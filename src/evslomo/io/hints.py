@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,35 +13,62 @@ from evslomo.core import FrameStream, InputError, Size, warn
 
 @dataclass(frozen=True)
 class Hints:
-    """The user's options, as `evslomo.open` describes them, and the frames that events go with."""
+    """The user's options, and the frames that the events being read go with.
 
+    `options` are those of `evslomo.open` that say what a file does not. Readers get them through
+    `use`, so that one that nothing asks for can be reported. `frames_timed` is false while the
+    unit of the frames' times is in doubt.
+    """
+
+    options: dict[str, Any] = field(default_factory=dict)
     timestamps: Path | None = None
-    time_unit: str | None = None
-    timestamps_unit: str | None = None
-    columns: str | None = None
-    event_size: Size | None = None
-    camera: str | None = None
+    events: Path | None = None
     frames: FrameStream | None = None
-    wants_events: bool = True
+    frames_timed: bool = True
+    wants_frames: bool = True
+    used: set[str] = field(default_factory=set)
+
+    def use(self, option: str) -> Any:
+        """The value of an option, or None."""
+        self.used.add(option)
+        return self.options.get(option)
+
+    @property
+    def wants_events(self) -> bool:
+        return self.events is None
 
     @property
     def frame_times_us(self) -> np.ndarray | None:
-        return self.frames.times_us if self.frames else None
+        return self.frames.times_us if self.frames and self.frames_timed else None
 
-    def choose_camera(self, names: Iterable[str], path: Path) -> str | None:
-        """The stream of events to read, among those of a file."""
-        names = list(names)
-        fitting = [name for name in names if (self.camera or "").casefold() in name.casefold()]
-        if names and not fitting:
-            raise InputError(
-                f"{path} has no events from {self.camera!r}.",
-                f"Pass --camera with one of: {', '.join(names)}.",
-            )
-        if self.camera in names:
-            return self.camera
-        if len(fitting) > 1:
-            warn(f"{path}: reading {fitting[0]}; --camera can choose {', '.join(fitting[1:])}.")
-        return fitting[0] if fitting else None
+    def choose_streams(
+        self, path: Path, of_events: Iterable[str], of_frames: Iterable[str]
+    ) -> tuple[str | None, str | None]:
+        """The stream of events and that of frames to read, by their names in a file.
+
+        The option `camera` may name either. Otherwise frames are those named most like the events.
+        """
+        events, frames = list(of_events), list(of_frames) if self.wants_frames else []
+        if camera := self.options.get("camera"):
+            named = [_matching(names, camera) for names in (events, frames)]
+            if any(named):
+                self.use("camera")
+                events, frames = named[0] or events, named[1] or frames
+            elif events and self.wants_events and "camera" not in self.used:
+                raise InputError(
+                    f"{path} has no stream from {camera!r}.",
+                    f"Pass --camera with one of: {', '.join(events + frames)}.",
+                )
+        parts = set(events[0].split("/")) if events else set()
+        frames.sort(key=lambda name: -len(parts & set(name.split("/"))))
+        for names in (events if self.wants_events else [], frames):
+            if len(names) > 1:
+                warn(f"{path}: reading {names[0]}; --camera can choose {', '.join(names[1:])}.")
+        return next(iter(events), None), next(iter(frames), None)
+
+
+def _matching(names: list[str], camera: str) -> list[str]:
+    return [camera] if camera in names else [n for n in names if camera.casefold() in n.casefold()]
 
 
 def parse_size(text: str) -> Size | None:

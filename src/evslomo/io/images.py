@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evslomo.core import Frame, FrameStream, InputError, Size
+from evslomo.core import DamagedInput, Frame, FrameStream, InputError, Size
+from evslomo.core.frames import ImageReader
 from evslomo.core.limits import check_frame_size
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
@@ -34,36 +37,62 @@ def _natural(path: Path) -> tuple[list[str | int], str]:
 def read_image(path: str | Path) -> np.ndarray:
     """Upright (H, W) grey or (H, W, 3) RGB, in uint8 or uint16 as stored, without alpha."""
     # OpenCV's own file functions cannot open non-ASCII paths on Windows.
-    encoded = np.fromfile(path, np.uint8)
+    return decode_image(np.fromfile(path, np.uint8), path)
+
+
+def decode_image(encoded: np.ndarray, what: object) -> np.ndarray:
+    """Like `read_image`, from the bytes of a file that `what` names."""
     try:
         image = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     except cv2.error:
         image = None
     if image is None:
-        raise InputError(f"{path} is not a readable image.", "Replace it or remove it.")
-    check_frame_size(Size.of(image), path)
+        raise DamagedInput(f"{what} is not a readable image.", "Replace it or remove it.")
+    return rgb_from_opencv(checked_image(image, what))
+
+
+def checked_image(image: np.ndarray, what: object) -> np.ndarray:
+    check_frame_size(Size.of(image), what)
     if image.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"{path} has {image.dtype} pixels.", "Save it with 8 or 16 bits.")
+        raise InputError(f"{what} has {image.dtype} pixels.", "Save it with 8 or 16 bits.")
+    return image
+
+
+def rgb_from_opencv(image: np.ndarray) -> np.ndarray:
+    """Grey as it is, and BGR or BGRA as RGB."""
     return cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image
 
 
-def read_images(paths: Sequence[Path], times_us: ArrayLike) -> FrameStream:
-    """These images, each at its own rising time. Each must be like the first."""
-    times = np.rint(times_us).astype(np.int64)
-    first = read_image(paths[0])
-    kind = describe(first)
+def read_images(paths: Sequence[Path], times_us: ArrayLike | None = None) -> FrameStream:
+    """These images, each at its own rising time if those are given."""
+    frames = untimed_frames(paths, partial(_read_files, paths))
+    if times_us is None:
+        return frames
+    return replace(frames, times_us=np.rint(times_us).astype(np.int64))
 
-    def read(indices: Sequence[int]) -> Iterator[np.ndarray]:
-        for index in indices:
-            image = read_image(paths[index])
-            if describe(image) != kind:
-                raise InputError(
-                    f"{paths[index]} is {describe(image)} but {paths[0].name} is {kind}.",
-                    "Make all frames one size and type.",
-                )
-            yield image
 
-    return FrameStream(times, np.zeros_like(times), Size.of(first), read)
+def untimed_frames(names: Sequence[object], read: ImageReader) -> FrameStream:
+    """One frame for each name, numbered in place of a time. Each must be like the first."""
+    first, numbers = next(read([0])), np.arange(len(names))
+    alike = partial(read_alike, names, describe(first), read)
+    return FrameStream(numbers, np.zeros_like(numbers), Size.of(first), alike)
+
+
+def read_alike(
+    names: Sequence[object], kind: str, read: ImageReader, indices: Sequence[int]
+) -> Iterator[np.ndarray]:
+    """The images at these indices, which must be of the `kind` that `describe` gave the first."""
+    for index, image in zip(indices, read(indices), strict=True):
+        if describe(image) != kind:
+            raise DamagedInput(
+                f"{names[index]} is {describe(image)} but the first image is {kind}.",
+                "Make all frames one size and type.",
+            )
+        yield image
+
+
+def _read_files(paths: Sequence[Path], indices: Sequence[int]) -> Iterator[np.ndarray]:
+    return (read_image(paths[index]) for index in indices)
 
 
 def describe(image: np.ndarray) -> str:

@@ -15,7 +15,7 @@ _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _ELSEWHERE = "Choose another name for the output."
 _PART_OF_A_SOURCE = re.compile(
     r"(processed_)?(images|imgs|events)(_corrected|_aligned)?|metadata\.yaml"
-    r"|(\w*timestamps?|exposures?|images|events)\.(txt|csv)"
+    r"|(\w*timestamps?|times|fps|exposures?|images|events)\.(txt|csv)"
     r"|.*\.(png|jpe?g|tiff?|bmp|p[gp]m|webp|np[yz]|h5|hdf5|raw|dat|aedat4?|bag|db3|mcap)",
     re.IGNORECASE,
 )

@@ -1,4 +1,4 @@
-"""AEDAT 2.0 from jAER: big-endian pairs of address and time, from a DVS128 or a DAVIS.
+"""AEDAT 2.0 from jAER: big-endian pairs of address and time, from a DVS or a DAVIS.
 
 jAER counts rows from the bottom, and the columns of events, but not of frames, from the right.
 Both are turned to start at the top left.
@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from evslomo.core import InputError, Recording, Size, Triggers, warn
 from evslomo.core.limits import check_frame_size
 from evslomo.io.formats.binary import bits, timed_words
 from evslomo.io.formats.blocks import Block, Blocks, Damaged, index_events
+from evslomo.io.formats.grid import FILLED_SHARE
 from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
 from evslomo.io.tables.columns import as_events
@@ -25,52 +27,69 @@ from evslomo.io.tables.columns import as_events
 Cursor = tuple[int, int]
 _WORD = np.dtype([("address", ">u4"), ("ticks", ">u4")])
 _LINE = re.compile(rb"#[^\x00-\x08\x0a-\x1f]*\r?\n?")
-_CHIPS = {
-    size.width: size
-    for size in map(Size._make, [(128, 128), (208, 192), (240, 180), (346, 260), (640, 480)])
-}
+_CHIPS = [Size(128, 128), Size(208, 192), Size(240, 180), Size(346, 260), Size(640, 480)]
 # In a DAVIS address. Bit 10 marks an external edge among events, and the signal read in a frame.
 _NO_EVENT, _IMU, _BIT_10 = 1 << 31, 1 << 11, 1 << 10
 _FALLING = 2
+_WRONG_SHARE = 0.1  # In another layout, most words have some bit that it leaves unused.
+
+
+class _Layout(NamedTuple):
+    """An address's fields, each as its first bit and its width. `on` is the value that means ON.
+
+    A word with none of the `flags` is an event, and with just `edge` of them a trigger edge. No
+    event has any of the `unused` bits.
+    """
+
+    x: tuple[int, int]
+    y: tuple[int, int]
+    polarity_bit: int
+    on: int
+    flags: int
+    edge: int
+    unused: int
+
+
+_DVS128 = _Layout((1, 7), (8, 7), 0, 0, flags=0x8000, edge=0x8000, unused=0xFFFF0000)
+_DVS640 = _Layout((1, 10), (11, 9), 0, 1, flags=0, edge=1, unused=0xFFF00000)
+_DAVIS = _Layout((12, 10), (22, 9), 11, 1, _NO_EVENT | _BIT_10, edge=_BIT_10, unused=0x3FF)
 
 
 def read(path: Path, hints: Hints) -> Recording:
     header = _read_header(path)
     start = (len(header), 0)
-    davis, size = _chip(path, header, start, hints)
-
-    def decode(first: Cursor) -> Blocks:
-        for cursor, words, t in timed_words(path, first, _WORD):
-            triggers = Triggers()
-            if (others := words & (_NO_EVENT | _BIT_10 if davis else 0xFFFF8000)).any():
-                edge = others == (_BIT_10 if davis else 0x8000)
-                rising = words[edge] & 7 != _FALLING
-                triggers = Triggers(t[edge], rising, np.zeros(len(rising), np.uint8))
-                words, t = words[others == 0], t[others == 0]
-            if davis:
-                x, y, on = bits(words, 12, 10), bits(words, 22, 9), bits(words, 11, 1)
-            else:
-                x, y, on = bits(words, 1, 7), bits(words, 8, 7), bits(~words, 0, 1)
-            columns = (size.width - 1 - x, size.height - 1 - y, t, on)
-            yield Block(cursor, as_events(columns, "us"), triggers)
-
-    recording = index_events(path, decode, start, size, hints)
-    if not davis:
+    layout, size = _named_chip(header) or _likely_chip(path, start, hints)
+    size = check_frame_size(hints.use("event_size") or size, path)
+    recording = index_events(path, partial(_decode, path, layout, size), start, size, hints)
+    if layout != _DAVIS or not hints.wants_frames:
         return recording
-    cursors, stamps, partial = [], [], 0
+
+    cursors, stamps, incomplete = [], [], 0
     for readout in _readouts(path, start, size):
         if stamp := _stamp(readout, size):
             cursors.append(readout.cursor)
             stamps.append(stamp)
         else:
-            partial += 1
-    if partial:
-        warn(f"{path}: {partial} frames were left out, as they do not cover the {size} sensor.")
+            incomplete += 1
+    if incomplete:
+        warn(f"{path}: {incomplete} frames were left out, as they do not cover the {size} sensor.")
+    frames = stamped_frames(path, stamps, partial(_read_images, path, cursors, size))
+    early = next(_words(path, start), np.empty(0, np.uint32))
+    unread = ("IMU samples",) if np.any(early & (_NO_EVENT | _IMU) == _NO_EVENT | _IMU) else ()
+    return replace(recording, frames=frames and replace(frames, bits=16), unread=unread)
 
-    def images(indices: Sequence[int]) -> Iterator[np.ndarray]:
-        return (_image(next(_readouts(path, cursors[n], size)), size) for n in indices)
 
-    return replace(recording, frames=stamped_frames(path, stamps, images))
+def _decode(path: Path, layout: _Layout, size: Size, start: Cursor) -> Blocks:
+    for cursor, words, t in timed_words(path, start, _WORD):
+        triggers = Triggers()
+        if (flags := words & layout.flags).any():
+            edge = flags == layout.edge
+            rising = words[edge] & 7 != _FALLING
+            triggers = Triggers(t[edge], rising, np.zeros(len(rising), np.uint8))
+            words, t = words[flags == 0], t[flags == 0]
+        x, y = size.width - 1 - bits(words, *layout.x), size.height - 1 - bits(words, *layout.y)
+        on = bits(words, layout.polarity_bit, 1) == layout.on
+        yield Block(cursor, as_events((x, y, t, on), "us"), triggers)
 
 
 def _read_header(path: Path) -> bytes:
@@ -88,22 +107,56 @@ def _read_header(path: Path) -> bytes:
     return b"".join(lines)
 
 
-def _chip(path: Path, header: bytes, start: Cursor, hints: Hints) -> tuple[bool, Size]:
-    """Whether addresses are a DAVIS's, and the size: from the chip's name or the first words."""
+def _named_chip(header: bytes) -> tuple[_Layout, Size] | None:
     name = re.search(rb"(?i)AEChip:.*(davis?|dvs|tmpdiff)(\d{3})", header)
-    if name and (size := _CHIPS.get(int(name[2]))):
-        davis = size.width != 128 or name[1].lower().startswith(b"davi")
-    else:
-        words = np.empty(0, np.uint32)
-        with suppress(Damaged, StopIteration):
-            words = next(timed_words(path, start, _WORD))[1]
-        davis, words = bool(np.any(words >> 16)), words[words < _NO_EVENT]
-        x, y = (bits(words, *field).max(initial=0) * davis for field in ((12, 10), (22, 9)))
-        usual = [_CHIPS[width] for width in ((240, 346, 640) if davis else (128,))]
-        size = next((s for s in usual if x < s.width and y < s.height), usual[-1])
-        if not hints.event_size:
-            warn(f"{path} names no known chip; taking it as {size}. --event-size overrules that.")
-    return davis, check_frame_size(hints.event_size or size, path)
+    size = name and next((size for size in _CHIPS if size.width == int(name[2])), None)
+    if not name or not size:
+        return None
+    is_davis = name[1].lower().startswith(b"davi")
+    return _DAVIS if is_davis else {128: _DVS128, 640: _DVS640}.get(size.width, _DAVIS), size
+
+
+def _likely_chip(path: Path, start: Cursor, hints: Hints) -> tuple[_Layout, Size]:
+    """The layout whose unused bits no event has, and the size that the events or frames confirm.
+
+    Coordinates count from the far corner, so a wrong size would shift them all.
+    """
+    early = next(_words(path, start), np.empty(0, np.uint32))
+    layouts = (_DAVIS, _DVS128, _DVS640)
+    layout = next((la for la in layouts if np.mean(_is_wrong(early, la)) < _WRONG_SHARE), None)
+    if not layout:
+        raise InputError(
+            f"{path} names no known chip, and its addresses are not those of a DAVIS, DVS128 or "
+            "DVS640.",
+            "Open it in jAER with its chip, and export it as CSV or AEDAT4.",
+        )
+    if size := hints.use("event_size") or {_DVS128: _CHIPS[0], _DVS640: _CHIPS[-1]}.get(layout):
+        return layout, size
+
+    reach = np.zeros(2, int)
+    for words in _words(path, start):
+        pixels = words[(words & layout.flags == 0) | (words & (_NO_EVENT | _IMU) == _NO_EVENT)]
+        reach = np.maximum(reach, [bits(pixels, *field).max(initial=0) + 1 for field in layout[:2]])
+    fitting = [size for size in _CHIPS if np.all(reach <= size)]
+    confirmed = [size for size in fitting if np.all(reach >= FILLED_SHARE * np.array(size))]
+    confirmed += [size for size in fitting if hints.frames and size == hints.frames.size]
+    if not confirmed:
+        raise InputError(
+            f"{path} names no known chip, and its events do not fill any one's sensor.",
+            f"Pass --event-size, such as {' or '.join(map(str, fitting or _CHIPS))}.",
+        )
+    return layout, confirmed[0]
+
+
+def _is_wrong(words: np.ndarray, layout: _Layout) -> np.ndarray:
+    """Which words cannot be in this layout. Edges are few, so those count against it too."""
+    flags = words & layout.flags
+    return np.append(False, np.where(flags, flags == layout.edge, words & layout.unused != 0))
+
+
+def _words(path: Path, start: Cursor) -> Iterator[np.ndarray]:
+    with suppress(Damaged):  # Reading the events reports it.
+        yield from (words for _, words, _ in timed_words(path, start, _WORD))
 
 
 class _Readout(NamedTuple):
@@ -151,6 +204,12 @@ def _stamp(readout: _Readout, size: Size) -> Stamp | None:
     global_shutter = not signal[: size.pixels].any()
     begin, end = (resets[-1], signals[0]) if global_shutter else (resets.mean(), signals.mean())
     return Stamp(int(begin + end) // 2, max(int(end - begin), 0), str(size))
+
+
+def _read_images(
+    path: Path, cursors: Sequence[Cursor], size: Size, indices: Sequence[int]
+) -> Iterator[np.ndarray]:
+    return (_image(next(_readouts(path, cursors[n], size)), size) for n in indices)
 
 
 def _image(readout: _Readout, size: Size) -> np.ndarray:

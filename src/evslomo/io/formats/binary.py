@@ -5,16 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.io.formats.blocks import Damaged
-
-PIECE_BYTES = 2**19
+from evslomo.io.formats.blocks import BLOCK_BYTES, Damaged
 
 
 def pieces(path: Path, offset: int) -> Iterator[tuple[int, bytes]]:
     """The file from `offset` on, as (offset, bytes). Only the last can end inside a word."""
     with path.open("rb") as file:
         file.seek(offset)
-        while data := file.read(PIECE_BYTES):
+        while data := file.read(BLOCK_BYTES):
             yield offset, data
             offset += len(data)
 

@@ -16,6 +16,10 @@ SENSORS = (
     Size(1280, 720),  # Prophesee Gen4, IMX636
     Size(1280, 800),  # CeleX-V
 )
+FILLED_SHARE = 0.9  # Of each side. Events that reach so far confirm a sensor's size.
+_SHAPE_SLACK = 0.02  # Of a side, or of the ratio of the sides: what rounding and alignment leave.
+_EDGE_PX = 4  # How far aligned events stray over the frames' edge.
+_INSIDE_SHARE = 0.999  # If as many events lie inside the frames, the rest are strays.
 
 
 class Footprint:
@@ -43,7 +47,7 @@ class Footprint:
         exact = Size(*extent.tolist())
 
         def fills(size: Size) -> bool:
-            return bool(np.all((extent <= size) & (extent - low >= 0.9 * np.array(size))))
+            return bool(np.all((extent <= size) & (extent - low >= FILLED_SHARE * np.array(size))))
 
         if exact in SENSORS and fills(exact):
             return exact
@@ -52,12 +56,14 @@ class Footprint:
         if np.any(extent > frames):
             return frames
         shrunk = [Size(round(frames.width / n), round(frames.height / n)) for n in (2, 3, 4, 8)]
-        same_shape = abs(exact.width * frames.height / (exact.height * frames.width) - 1) < 0.02
+        same_shape = (
+            abs(exact.width * frames.height / (exact.height * frames.width) - 1) < _SHAPE_SLACK
+        )
         own = [exact] if same_shape and low.max() <= 1 else []
         return next(filter(fills, [frames, *shrunk, *SENSORS, *own]), frames)
 
     def _spills(self, size: Size, extent: np.ndarray) -> bool:
         """Aligned events stray a few pixels over the edge; those of a larger sensor go further."""
         total = self.counts[0].sum()
-        far = np.any(extent > 1.02 * np.array(size) + 4)
-        return bool(far and self.count_inside(size) < 0.999 * total)
+        far = np.any(extent > (1 + _SHAPE_SLACK) * np.array(size) + _EDGE_PX)
+        return bool(far and self.count_inside(size) < _INSIDE_SHARE * total)

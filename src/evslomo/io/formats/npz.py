@@ -6,8 +6,9 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -137,7 +138,7 @@ def _header(path: Path, file: IO[bytes], length: int) -> Array:
 
 
 def event_columns(
-    path: Path, arrays: dict[str, Array], order: str | None
+    path: Path, arrays: dict[str, Array], hints: Hints
 ) -> tuple[list[Column], str | None]:
     """The columns x, y, t and p, and the time unit if a name gives it."""
     named: dict[str, Column] = {}
@@ -153,12 +154,12 @@ def event_columns(
     elif len(tables) == 1 and tables[0].dtype.kind in "iuf":
         columns, unit = _split(tables[0]), None
         rows = np.stack([column.ends() for column in columns], axis=1)
-        places = column_order(path, rows, order) if len(rows) else [0, 1, 2, 3]
+        places = column_order(path, rows, hints.use("columns")) if len(rows) else [0, 1, 2, 3]
     else:
         held = ", ".join(f"{name} {array.shape}" for name, array in list(arrays.items())[:8])
         raise InputError(
             f"{path} holds no events, only: {held or 'no plain arrays'}.",
-            "Save four arrays of one length, named x, y, t and p.",
+            "Save four arrays of one length, named x, y, t and p. Frames go in a folder of images.",
         )
     columns = [columns[place] for place in places]
     if len({c.count for c in columns}) > 1 or any(c.dtype.kind not in "biuf" for c in columns):
@@ -190,7 +191,7 @@ def _check_sums(path: Path) -> None:
 
 def read(path: Path, hints: Hints) -> Recording:
     arrays = list_arrays(path)
-    columns, unit = event_columns(path, arrays, hints.columns)
+    columns, unit = event_columns(path, arrays, hints)
     if not columns[0].array.member and _is_archive(path):
         _check_sums(path)
 
@@ -203,11 +204,26 @@ def read(path: Path, hints: Hints) -> Recording:
     if "width" in arrays and "height" in arrays:
         with _reading(path):
             size = Size(*(int(arrays[name].whole().item()) for name in Size._fields))
-    unit = hints.time_unit or unit or event_unit(path, columns[2].ends(), hints.frame_times_us)
+    unit = "us" if version is not None else hints.use("time_unit") or unit
+    unit = unit or event_unit(path, columns[2].ends(), hints.frame_times_us)
 
-    def decode(start: int) -> Blocks:
-        for n, part in enumerate(rows(columns, start)):
-            yield Block(start + n * BLOCK_EVENTS, as_events(part, unit))
-
+    decode = partial(_decode, columns, unit)
     recording = index_events(path, decode, 0, size, hints, seekable=not columns[0].array.member)
-    return recording if version is None else with_extras(recording, path, load)
+    if version is not None:
+        return with_extras(recording, path, load)
+    offsets = {(column.array.member, column.array.offset) for column in columns}
+    unread = (name for name, a in arrays.items() if (a.member, a.offset) not in offsets)
+    return replace(recording, unread=tuple(name for name in unread if name not in Size._fields))
+
+
+def is_ours(path: Path) -> bool:
+    """Whether evslomo wrote the file."""
+    with suppress(InputError):
+        return VERSION_KEY in list_arrays(path)
+    return False
+
+
+def _decode(columns: Sequence[Column], unit: str, start: int) -> Blocks:
+    """A cursor is a row."""
+    for n, part in enumerate(rows(columns, start)):
+        yield Block(start + n * BLOCK_EVENTS, as_events(part, unit))

@@ -1,13 +1,15 @@
 """From the frames that a camera file holds, in its own order, to a `FrameStream`."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from evslomo.core import FrameStream, Size, warn
+from evslomo.core.frames import ImageReader
 from evslomo.core.limits import check_frame_size
 from evslomo.io.tables.units import LATEST_US
 
@@ -20,16 +22,16 @@ class Stamp(NamedTuple):
     kind: str
 
 
-def stamped_frames(
-    path: Path, stamps: Sequence[Stamp], read: Callable[[Sequence[int]], Iterator[np.ndarray]]
-) -> FrameStream | None:
+def stamped_frames(path: Path, stamps: Sequence[Stamp], read: ImageReader) -> FrameStream | None:
     """The frames of the commonest kind, in time order and one for each time.
 
     `read` takes indices into `stamps`, in any order.
     """
     kind = Counter(stamp.kind for stamp in stamps).most_common(1)[0][0] if stamps else None
     at = {
-        s.time_us: n for n, s in enumerate(stamps) if s.kind == kind and abs(s.time_us) < LATEST_US
+        s.time_us: n
+        for n, s in enumerate(stamps)
+        if s.kind == kind and max(abs(s.time_us), s.exposure_us) < LATEST_US
     }
     if len(at) < len(stamps):
         warn(
@@ -41,4 +43,7 @@ def stamped_frames(
     times, kept = np.array(sorted(at.items()), np.int64).T
     exposures = np.array([stamps[n].exposure_us for n in kept], np.int64)
     size = check_frame_size(Size.of(next(read([int(kept[0])]))), path)
-    return FrameStream(times, exposures, size, lambda wanted: read([int(kept[n]) for n in wanted]))
+    # `select` only has to put the indices right, so its times are set afterwards.
+    numbers = np.arange(len(stamps))
+    frames = FrameStream(numbers, numbers, size, read).select(kept)
+    return replace(frames, times_us=times, exposures_us=exposures)

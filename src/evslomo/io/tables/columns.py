@@ -86,10 +86,8 @@ def _trends(values: np.ndarray) -> bool:
 
 
 def as_events(columns: Sequence[np.ndarray], unit: str) -> Events:
-    """Columns x, y, t and p as `Events`, left in their order."""
+    """Columns x, y, t and p as `Events`, left in their order and with their own polarities."""
     x, y, t, p = columns
     with np.errstate(over="ignore", invalid="ignore"):
         x, y = coordinates(x, y)
-    return Events(
-        x, y, np.ascontiguousarray(to_microseconds(t, unit)), (p > 0).view(np.int8) * 2 - 1
-    )
+    return Events(x, y, np.ascontiguousarray(to_microseconds(t, unit)), p)

@@ -13,6 +13,7 @@ from evslomo.io.tables.lists import NumberTable, read_table
 from evslomo.io.tables.units import LATEST_US, MICROSECONDS, frame_units
 
 _MKV_TIMECODES = r"(?im)^#\s*time(code|stamp) format v[24]"  # These are in milliseconds.
+_LONGEST_GAP_S = 2  # A layout's seconds are not believed if all frames are further apart.
 _START_WORDS, _END_WORDS = {"start", "begin"}, {"end", "stop"}
 _EXPOSURE_WORDS = {"exposure", "exposures", "exp", "shutter"}
 
@@ -70,6 +71,8 @@ def read_frame_times(
 
     if re.search(_MKV_TIMECODES, table.title):
         default_unit = "ms"
+    if default_unit == "s" and min(np.diff(table.columns[column]), default=0) > _LONGEST_GAP_S:
+        default_unit = None
     stated = unit or table.unit(column) or default_unit
     listed = FrameTimes.of(table.path, table.columns[column], stated)
     if not (bounded or lengths):

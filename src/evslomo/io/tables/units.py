@@ -108,7 +108,9 @@ def frame_units(path: Path, times: np.ndarray) -> list[str]:
     step = abs(float(np.median(np.diff(times)))) if len(times) > 1 else 0.0
     usual = [unit for unit, scale in MICROSECONDS.items() if is_usual_interval(step * scale)]
     if np.all(times % 1 == 0):
-        return list(dict.fromkeys(["us", *usual])) if latest < LATEST_US else ["ns"]
+        if latest >= LATEST_US:
+            return ["ns"]
+        return list(dict.fromkeys(["us", *(usual or ["ns"])])) if step else ["us"]
     if len(usual) != 1:
         raise unit_question(path, step, usual)
     return usual

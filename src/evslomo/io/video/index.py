@@ -62,7 +62,8 @@ class VideoIndex:
 
     `stamps` are the frames' rising presentation stamps, or None where the container has none and
     frames can only be counted from the start. `keys` are the indices at which decoding can begin.
-    `start_s` is the first frame's time on the container's clock.
+    `start_s` is the first frame's time on the container's clock. `other_streams` names those beside
+    the frames, such as sound.
     """
 
     path: Path
@@ -76,6 +77,7 @@ class VideoIndex:
     look: Look
     cut_off: bool
     interlaced: bool
+    other_streams: tuple[str, ...]
 
 
 def index_video(path: Path) -> VideoIndex:
@@ -92,6 +94,11 @@ def index_video(path: Path) -> VideoIndex:
         assert tick_s is not None
         turn, aspect = Turn.of(first), stream.sample_aspect_ratio or Fraction(1)
         number, reorders = stream.index, stream.codec_context.has_b_frames
+        others = tuple(
+            f"the {'sound' if other.type == 'audio' else other.type} of stream {other.index}"
+            for other in container.streams
+            if other.index != number
+        )
 
         # These containers store few presentation times or none; FFmpeg's are guesses.
         guessed = container.format.name == "mpeg" or (container.format.name == "avi" and reorders)
@@ -119,7 +126,7 @@ def index_video(path: Path) -> VideoIndex:
     times_us = np.rint(times_s * 1e6).astype(np.int64)
     return VideoIndex(
         path, number, times_us, stamps, keys, first.time or 0.0, size, turn, look, cut_off,
-        first.interlaced_frame,
+        first.interlaced_frame, others,
     )  # fmt: skip
 
 

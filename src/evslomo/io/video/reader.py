@@ -1,6 +1,7 @@
 """Video files as frames."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import av
@@ -27,19 +28,23 @@ def read_video(path: str | Path) -> Recording:
     if index.interlaced:
         warn(f"{path} is interlaced; each pair of fields is taken as one frame.")
 
-    def read(indices: Sequence[int]) -> Iterator[np.ndarray]:
-        converter = Converter()
-        for frame in _decode(path, index, indices):
-            image = index.turn.upright(converter.to_image(frame))
-            if Size.of(image) != index.size:
-                raise DamagedInput(
-                    f"{path} changes size from {index.size} to {Size.of(image)}.",
-                    "Choose a part of one size with --start and --end.",
-                )
-            yield image
+    # Only 16-bit video can hold fewer bits than it says; all else is converted to the full range.
+    bits = None if index.look.bits == 16 else 16
+    read = partial(_read_images, index)
+    frames = FrameStream(index.times_us, np.zeros_like(index.times_us), index.size, read, bits)
+    return Recording(path.name, frames, video=index, unread=index.other_streams)
 
-    frames = FrameStream(index.times_us, np.zeros_like(index.times_us), index.size, read)
-    return Recording(path.name, frames, video=index)
+
+def _read_images(index: VideoIndex, indices: Sequence[int]) -> Iterator[np.ndarray]:
+    path, converter = index.path, Converter()
+    for frame in _decode(path, index, indices):
+        image = index.turn.upright(converter.to_image(frame))
+        if Size.of(image) != index.size:
+            raise DamagedInput(
+                f"{path} changes size from {index.size} to {Size.of(image)}.",
+                "Choose a part of one size with --start and --end.",
+            )
+        yield image
 
 
 def _decode(path: Path, index: VideoIndex, indices: Sequence[int]) -> Iterator[av.VideoFrame]:

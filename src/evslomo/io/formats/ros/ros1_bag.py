@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from evslomo.core import require
+import lz4.frame
+
 from evslomo.core.limits import MAX_PIECE_BYTES
 from evslomo.io.formats.blocks import Damaged
-from evslomo.io.formats.ros.messages import Message
+from evslomo.io.formats.ros.messages import Cursor, Message
 
 MAGIC = b"#ROSBAG V2.0\n"
 _MESSAGE, _BAG_HEADER, _CHUNK, _CONNECTION = b"\x02", b"\x03", b"\x05", b"\x07"
@@ -32,9 +33,7 @@ class Ros1Bag:
     path: Path
     connections: dict[bytes, tuple[str, str]] = field(default_factory=dict)
 
-    def messages(
-        self, topics: Container[str] | None, cursor: tuple[int, int] | None
-    ) -> Iterator[Message]:
+    def messages(self, topics: Container[str] | None, cursor: Cursor | None) -> Iterator[Message]:
         offset, inner = cursor or (len(MAGIC), 0)
         end, index_offset = self.path.stat().st_size, 1
         with self.path.open("rb") as file:
@@ -61,7 +60,7 @@ class Ros1Bag:
         fields: dict[bytes, bytes],
         length: int,
         topics: Container[str] | None,
-        cursor: tuple[int, int],
+        cursor: Cursor,
     ) -> Iterator[Message]:
         if fields[b"op"] == _CONNECTION:
             names = fields[b"topic"], _fields(file.read(length))[b"type"]
@@ -70,7 +69,9 @@ class Ros1Bag:
         elif fields[b"op"] == _MESSAGE:
             topic, kind = self.connections[fields[b"conn"]]
             if topics is None or topic in topics:
-                yield Message(cursor, topic, kind, file.read(length), cdr=False)
+                seconds, nanoseconds = struct.unpack("<II", fields[b"time"])
+                arrival_us = seconds * 10**6 + nanoseconds // 1000
+                yield Message(cursor, topic, kind, arrival_us, file.read(length), cdr=False)
 
 
 def _records(
@@ -105,8 +106,6 @@ def _decompress(data: bytes, fields: dict[bytes, bytes]) -> bytes:
     size = int.from_bytes(fields[b"size"], "little")
     if size > MAX_PIECE_BYTES:
         raise EOFError
-    if fields[b"compression"] == b"lz4":
-        unpacker = require("lz4.frame", "Reading a bag compressed with LZ4").LZ4FrameDecompressor()
-    else:
-        unpacker = bz2.BZ2Decompressor()
+    is_lz4 = fields[b"compression"] == b"lz4"
+    unpacker = lz4.frame.LZ4FrameDecompressor() if is_lz4 else bz2.BZ2Decompressor()
     return unpacker.decompress(data, size + 1)  # One more, so that the checksum is reached.

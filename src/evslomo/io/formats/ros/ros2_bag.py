@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evslomo.core import require
 from evslomo.io.formats.blocks import Damaged
-from evslomo.io.formats.ros.messages import Message
+from evslomo.io.formats.ros.messages import Cursor, Message
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,7 @@ class SqliteBag:
 
     path: Path
 
-    def messages(
-        self, topics: Container[str] | None, cursor: tuple[int, int] | None
-    ) -> Iterator[Message]:
+    def messages(self, topics: Container[str] | None, cursor: Cursor | None) -> Iterator[Message]:
         # Opened so that nothing is written beside the file, unless a log there must be replayed.
         mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
         uri = f"{self.path.absolute().as_uri()}?{mode}"
@@ -33,12 +31,13 @@ class SqliteBag:
                 wanted = {
                     n: (name, kind) for n, name, kind in listed if topics is None or name in topics
                 }
-                query = f"""SELECT id, topic_id, CAST(data AS BLOB) FROM messages
+                query = f"""SELECT id, topic_id, CAST(timestamp AS INTEGER), CAST(data AS BLOB)
+                    FROM messages
                     WHERE id >= ? AND topic_id IN ({",".join("?" * len(wanted))}) ORDER BY id"""
-                for row, topic, data in database.execute(
+                for row, topic, time_ns, data in database.execute(
                     query, [cursor[0] if cursor else 0, *wanted]
                 ):
-                    yield _message((row, 0), *wanted[topic], data or b"")
+                    yield _message((row, 0), *wanted[topic], time_ns or 0, data or b"")
         except (sqlite3.Error, UnicodeError) as error:
             raise Damaged(str(error)) from error
 
@@ -52,11 +51,9 @@ class Ros2Bag:
 
     path: Path
 
-    def messages(
-        self, topics: Container[str] | None, cursor: tuple[int, int] | None
-    ) -> Iterator[Message]:
+    def messages(self, topics: Container[str] | None, cursor: Cursor | None) -> Iterator[Message]:
         rosbag2 = require("rosbags.rosbag2", "Reading a ROS 2 bag")
-        latest: dict[str, tuple[int, int]] = {}
+        latest: dict[str, Cursor] = {}
         try:
             with rosbag2.Reader(self.path) as reader:
                 wanted = [c for c in reader.connections if topics is None or c.topic in topics]
@@ -67,10 +64,11 @@ class Ros2Bag:
                         count + 1 if time_ns == before_ns else 0,
                     )
                     if cursor is None or here >= cursor:
-                        yield _message(here, source.topic, source.msgtype, bytes(data))
+                        yield _message(here, source.topic, source.msgtype, time_ns, bytes(data))
         except Exception as error:  # Each storage and compression library has errors of its own.
             raise Damaged(str(error).rstrip(".") or "its storage is cut off") from error
 
 
-def _message(cursor: tuple[int, int], topic: str, kind: str, data: bytes) -> Message:
-    return Message(cursor, str(topic), str(kind).replace("/msg/", "/"), data, cdr=True)
+def _message(cursor: Cursor, topic: str, kind: str, arrival_ns: int, data: bytes) -> Message:
+    kind = str(kind).replace("/msg/", "/")
+    return Message(cursor, str(topic), kind, arrival_ns // 1000, data, cdr=True)

@@ -14,6 +14,10 @@ from evslomo.io.formats.blocks import Block, Blocks, Damaged
 
 WORD_BYTES = {"evt2": 4, "evt21": 8, "evt21-legacy": 8, "evt3": 2}
 _TIME_HIGH, _TRIGGER = 0x8, 0xA
+_RESERVED = {"evt3": (0x9, 0xB, 0xC), "evt2": (0x4, 0x5, 0x6, 0x7, 0x9, 0xB, 0xC)}
+# A lone reserved word is skipped, as OpenEB does. So many within so few words are garbage, whose
+# false times would shift all that follows.
+_GARBAGE_COUNT, _GARBAGE_WORDS = 4, 64
 _UNSET = 0x8000  # A coordinate that is on no grid.
 
 # Masks by EVT 3.0 type. They are looked up, as the compiler would turn comparisons into branches.
@@ -43,7 +47,7 @@ def decode_pieces(encoding: str, pieces: Iterable[tuple[object, bytes]], state: 
 
 
 def decode(encoding: str, data: bytes, state: State) -> tuple[Block, State, int]:
-    """Decode up to the first word of a reserved type. Returns the bytes used too."""
+    """Decode up to any garbage. Returns the bytes used too."""
     width = WORD_BYTES[encoding]
     words = np.frombuffer(
         data, "<u2" if width == 2 else "<u4", len(data) // width * max(width // 4, 1)
@@ -59,18 +63,27 @@ def decode(encoding: str, data: bytes, state: State) -> tuple[Block, State, int]
     edges = np.empty((len(inputs[0]), 2), np.int64)
     values = np.array(state, np.int64)
     kernel: Callable[..., tuple[int, int, int]] = _evt3 if encoding == "evt3" else _evt2
-    used, count, edge_count = kernel(*inputs, values, x, y, t, p, edges)
+    count, edge_count, skipped = kernel(*inputs, values, x, y, t, p, edges)
+    if skipped >= _GARBAGE_COUNT and (good := _garbage_start(inputs[0])) is not None:
+        return decode(encoding, data[: good * width], state)
 
     events, (edge_t, edge_word) = Events(x, y, t, p)[:count], edges[:edge_count].T
-    note = None
+    notes = [f"{skipped} words of a reserved type were skipped"] if skipped else []
     if state.high < 0:  # What comes before the first full time has negative times.
-        untimed = int(np.count_nonzero(events.t < 0))
-        note = (
-            f"{untimed:,} events come before the first time and were left out" if untimed else None
-        )
+        if untimed := int(np.count_nonzero(events.t < 0)):
+            notes.append(f"{untimed:,} events come before the first time and were left out")
         events, edge_t, edge_word = events[untimed:], edge_t[edge_t >= 0], edge_word[edge_t >= 0]
     triggers = Triggers(edge_t.copy(), edge_word & 1 > 0, (edge_word >> 8).astype(np.uint8))
-    return Block(None, events, triggers, note), State(*values.tolist()), used * width
+    block = Block(None, events, triggers, "; ".join(notes) or None)
+    return block, State(*values.tolist()), len(inputs[0]) * width
+
+
+def _garbage_start(words: np.ndarray) -> int | None:
+    """The first of several reserved words that lie close together."""
+    reserved = _RESERVED["evt3" if words.itemsize == 2 else "evt2"]
+    places = np.flatnonzero(np.isin(words >> (8 * words.itemsize - 4), reserved))
+    close = places[_GARBAGE_COUNT - 1 :] - places[: 1 - _GARBAGE_COUNT] < _GARBAGE_WORDS
+    return int(places[np.argmax(close)]) if close.any() else None
 
 
 @compiled
@@ -106,9 +119,9 @@ def _evt3(
     words: np.ndarray, state: np.ndarray,
     x: np.ndarray, y: np.ndarray, t: np.ndarray, p: np.ndarray, edges: np.ndarray,
 ) -> tuple[int, int, int]:  # fmt: skip
-    """Returns the numbers of words used, of events and of edges; `state` is updated."""
+    """Returns the numbers of events, of edges and of reserved words; `state` is updated."""
     high, low, row, base_x, polarity = state[0], state[1], state[2], state[3], state[4]
-    n, edge_count, used, high_word = np.uint64(0), 0, len(words), np.int64(-1)
+    n, edge_count, skipped, high_word = np.uint64(0), 0, 0, np.int64(-1)
     for i in range(len(words)):
         word = np.int64(words[i])
         kind, value = word >> 12, word & 0xFFF
@@ -138,10 +151,9 @@ def _evt3(
             edges[edge_count, 0], edges[edge_count, 1] = high << 12 | low, value
             edge_count += 1
         else:
-            used = i
-            break
+            skipped += 1
     state[0], state[1], state[2], state[3], state[4] = high, low, row, base_x, polarity
-    return used, int(n), edge_count
+    return int(n), edge_count, skipped
 
 
 @compiled
@@ -158,7 +170,7 @@ def _evt2(
     x: np.ndarray, y: np.ndarray, t: np.ndarray, p: np.ndarray, edges: np.ndarray,
 ) -> tuple[int, int, int]:  # fmt: skip
     """Like `_evt3`. Each event word stands for the pixels that its mask marks."""
-    n, edge_count = 0, 0
+    n, edge_count, skipped = 0, 0, 0
     for i in range(len(words)):
         word = np.int64(words[i])
         kind, time = word >> 28, state[0] << 6 | word >> 22 & 0x3F
@@ -175,5 +187,5 @@ def _evt2(
             edges[edge_count, 0], edges[edge_count, 1] = time, word & 0x1FFF
             edge_count += 1
         elif 0x4 <= kind <= 0xC:
-            return i, n, edge_count
-    return len(words), n, edge_count
+            skipped += 1
+    return n, edge_count, skipped

@@ -1,14 +1,15 @@
 """Prophesee RAW and DAT files, which both start with lines of `% key value`."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from evslomo.core import InputError, Recording, Size
-from evslomo.io.formats import evt
 from evslomo.io.formats.binary import bits, pieces, timed_words
 from evslomo.io.formats.blocks import Block, Blocks, index_events
+from evslomo.io.formats.prophesee import evt
 from evslomo.io.hints import Hints, parse_size
 from evslomo.io.tables.columns import as_events
 
@@ -29,6 +30,7 @@ _SENSORS = {
     r"gen1": Size(304, 240),
 }
 _DAT_WORD = np.dtype([("ticks", "<u4"), ("address", "<u4")])
+_OLD_DAT = ("0", "1")
 _DAT_EVENT_TYPES = (b"\x00\x08", b"\x0c\x08")  # A type, then the size of a word.
 
 
@@ -37,13 +39,24 @@ def read(path: Path, hints: Hints) -> Recording:
     sample = next(pieces(path, offset), (offset, b""))[1]
     stated = facts.get("format", "").partition(";")[0] or facts.get("evt")
     if not stated and sample[:2] in _DAT_EVENT_TYPES:
-        return _read_dat(path, offset + 2, facts, hints)
-    encoding = _encoding(path, stated, facts, sample)
-
-    def decode(cursor: tuple[int, evt.State]) -> Blocks:
-        return evt.decode_pieces(encoding, pieces(path, cursor[0]), cursor[1])
-
+        decode_dat = partial(
+            _decode_dat, path, (9, 8) if facts.get("version") in _OLD_DAT else (14, 14)
+        )
+        return index_events(path, decode_dat, (offset + 2, 0), _size(facts), hints)
+    decode = partial(_decode_raw, path, _encoding(path, stated, facts, sample))
     return index_events(path, decode, (offset, evt.State()), _size(facts), hints)
+
+
+def _decode_raw(path: Path, encoding: str, cursor: tuple[int, evt.State]) -> Blocks:
+    return evt.decode_pieces(encoding, pieces(path, cursor[0]), cursor[1])
+
+
+def _decode_dat(path: Path, widths: tuple[int, int], start: tuple[int, int]) -> Blocks:
+    """`widths` are the bits of x and of y in an address."""
+    x_bits, y_bits = widths
+    for cursor, words, t in timed_words(path, start, _DAT_WORD):
+        x, y = bits(words, 0, x_bits), bits(words, x_bits, y_bits)
+        yield Block(cursor, as_events((x, y, t, bits(words, x_bits + y_bits, 1)), "us"))
 
 
 def _read_header(path: Path) -> tuple[dict[str, str], int]:
@@ -89,14 +102,3 @@ def _encoding(path: Path, stated: str | None, facts: dict[str, str], sample: byt
             "Give the camera's RAW file, or its DAT file of CD events.",
         )
     return best
-
-
-def _read_dat(path: Path, offset: int, facts: dict[str, str], hints: Hints) -> Recording:
-    x_bits, y_bits = (9, 8) if facts.get("version") in ("0", "1") else (14, 14)
-
-    def decode(start: tuple[int, int]) -> Blocks:
-        for cursor, words, t in timed_words(path, start, _DAT_WORD):
-            x, y = bits(words, 0, x_bits), bits(words, x_bits, y_bits)
-            yield Block(cursor, as_events((x, y, t, bits(words, x_bits + y_bits, 1)), "us"))
-
-    return index_events(path, decode, (offset, 0), _size(facts), hints)

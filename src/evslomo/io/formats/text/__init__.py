@@ -8,6 +8,7 @@ import codecs
 import math
 import re
 from collections import Counter
+from functools import partial
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import InputError, Recording, Size
-from evslomo.io.formats.binary import PIECE_BYTES, pieces
-from evslomo.io.formats.blocks import Block, Blocks, Damaged, index_events
-from evslomo.io.formats.text_parser import parse_events
+from evslomo.io.formats.binary import pieces
+from evslomo.io.formats.blocks import BLOCK_BYTES, Block, Blocks, Damaged, index_events
+from evslomo.io.formats.text.parser import parse_events
 from evslomo.io.hints import Hints
 from evslomo.io.tables import text
 from evslomo.io.tables.columns import as_events, column_order, named_columns
@@ -48,30 +49,31 @@ class _Layout(NamedTuple):
 
 def read(path: Path, hints: Hints) -> Recording:
     layout = _study(path, hints)
+    return index_events(path, partial(_decode, path, layout), layout.offset, layout.size, hints)
 
-    def decode(offset: int) -> Blocks:
-        last_us = None
-        with path.open("rb") as file:
-            while True:
-                file.seek(offset)
-                data = file.read(PIECE_BYTES) + file.readline(_LONGEST_LINE)
-                end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-                block, used = _parse_block(data[:end], offset, layout)
-                if not used:
-                    break
-                yield block
-                last_us = block.events.t[-1] if len(block.events) else last_us
-                offset += used
-        if len(data) > _LONGEST_LINE or len(data.strip().splitlines()) > 1:
-            raise _bad_line(path, offset, data)
-        block, used = _parse_block(data + b"\n", offset, layout)
-        # Where the time comes last, a line that was cut inside it still parses.
-        cut = layout.roles[-1] == 2 and last_us is not None and np.any(block.events.t < last_us)
-        if cut or used < len(data):
-            raise Damaged(f"its last line is {_shown(data)}")
-        yield block
 
-    return index_events(path, decode, layout.offset, layout.size, hints)
+def _decode(path: Path, layout: _Layout, offset: int) -> Blocks:
+    """A cursor is the offset of a line."""
+    last_us = None
+    with path.open("rb") as file:
+        while True:
+            file.seek(offset)
+            data = file.read(BLOCK_BYTES) + file.readline(_LONGEST_LINE)
+            end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+            block, used = _parse_block(data[:end], offset, layout)
+            if not used:
+                break
+            yield block
+            last_us = block.events.t[-1] if len(block.events) else last_us
+            offset += used
+    if len(data) > _LONGEST_LINE or len(data.strip().splitlines()) > 1:
+        raise _bad_line(path, offset, data)
+    block, used = _parse_block(data + b"\n", offset, layout)
+    # Where the time comes last, a line that was cut inside it still parses.
+    cut = layout.roles[-1] == 2 and last_us is not None and np.any(block.events.t < last_us)
+    if cut or used < len(data):
+        raise Damaged(f"its last line is {_shown(data)}")
+    yield block
 
 
 def _study(path: Path, hints: Hints) -> _Layout:
@@ -98,12 +100,15 @@ def _study(path: Path, hints: Hints) -> _Layout:
     table = np.array([row for row in rows.values() if len(row) == width])
     places, unit = next(filter(None, headers), ([], None))
     roles = np.full(max(map(len, rows.values())) if places else width, -1)
-    if hints.columns or not places or max(places) >= width:
-        filled = np.flatnonzero(np.isfinite(table).any(axis=0) | bool(hints.columns))
-        places = filled[column_order(path, table[:, filled], hints.columns)].tolist()
+    given = hints.use("columns")
+    if given or not places or max(places) >= width:
+        filled = np.flatnonzero(np.isfinite(table).any(axis=0) | bool(given))
+        places = filled[column_order(path, table[:, filled], given)].tolist()
     roles[places] = range(4)
     unit = (
-        hints.time_unit or unit or _unit(path, table[:, places[2]], [lines[n] for n in rows], hints)
+        hints.use("time_unit")
+        or unit
+        or _unit(path, table[:, places[2]], [lines[n] for n in rows], hints)
     )
     return _Layout(offset, ord(text.separator(lines[min(rows)])), roles, unit, size)
 
@@ -121,7 +126,7 @@ def _sample(path: Path) -> tuple[int, list[bytes], list[bytes]]:
 
 def _unit(path: Path, times: np.ndarray, lines: list[str], hints: Hints) -> str:
     grouped = all(re.search(_GROUPED, line) for line in lines[-100:]) and np.any(times % 1)
-    if grouped and not hints.frames:
+    if grouped and hints.frame_times_us is None:
         raise InputError(
             f"The times in {path} could have decimals or thousands separators.",
             "Save them without separators, or pass --time-unit s if they are decimal seconds.",

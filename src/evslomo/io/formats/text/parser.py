@@ -97,7 +97,7 @@ def parse_events(
                 elif role == 2:
                     t[n] = _whole(digits, exponent + power)
                 elif abs(_whole(digits, exponent)) <= 1:
-                    p[n] = digits > 0
+                    p[n] = (digits > 0) - (digits < 0)
                 else:
                     return n, line
                 found += 1

@@ -1,0 +1,199 @@
+"""A folder with images, a list of their times, and perhaps events: where each part lies.
+
+That covers plain folders of frames, scene folders and the sequences of most datasets.
+"""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from evslomo.core import FrameStream, InputError, Recording, warn
+from evslomo.io.formats import npz
+from evslomo.io.formats.folders import ergb
+from evslomo.io.formats.unread import refuse_if_known
+from evslomo.io.hints import Hints
+from evslomo.io.images import list_images, read_images
+from evslomo.io.tables.lists import read_table
+from evslomo.io.tables.text import number
+from evslomo.io.tables.times import FrameTimes, read_exposures, read_frame_times
+
+# In the order in which they are looked for. {side} is DSEC's left or right.
+_IMAGE_FOLDERS = (
+    "images_corrected", "processed_images", "images", "imgs",
+    "images/{side}/rectified", "images/{side}/distorted", ".",
+)  # fmt: skip
+_LISTS = [
+    f"{name}.{kind}" for name in ("timestamp", "timestamps", "times") for kind in ("txt", "csv")
+]
+_DATASET_LISTS = (
+    "images/{side}/exposure_timestamps.txt", "images/timestamps.txt", "images_timestamps.txt",
+)  # fmt: skip
+_EVENT_FOLDERS = ("events_aligned", "processed_events", "events")
+_EVENT_SUFFIXES = (
+    ".npz", ".h5", ".hdf5", ".npy", ".raw", ".dat", ".aedat4", ".aedat", ".bag", ".mcap",
+    ".txt", ".csv", ".tsv", ".mat", ".es", ".pkl",
+)  # fmt: skip
+_TEXT = (".txt", ".csv", ".tsv")
+_LEAST_NAMED_STEP = 200  # Smaller whole steps between the numbers in names count frames.
+
+
+class Parts(NamedTuple):
+    """A recording of frames alone, the list that is to time them, and where the events are."""
+
+    recording: Recording
+    times: FrameTimes | None
+    events: Path | None
+
+
+def read(path: Path, hints: Hints) -> Parts:
+    """Times are left out if the user gives another list."""
+    name, events = path.resolve().name, events_in(path, hints)
+    if (path / "images.txt").is_file():
+        images, times = _listed_images(path / "images.txt", hints)
+        frames = read_images(images)
+    elif images := _find_images(path, hints):
+        frames = _frames(images)
+        times = None if hints.timestamps else _find_times(path, images, events, hints)
+    elif events:
+        return Parts(Recording(name), None, events)
+    else:
+        raise _no_recording(path)
+
+    if hints.wants_events:
+        _report_other_events(path, hints)
+    if events and events.is_dir() and not hints.timestamps:
+        frames, times = ergb.paired(frames, times, events, hints)
+    if times is None and not hints.timestamps:
+        raise InputError(
+            f"{images[0].parent} has images but no timestamp.txt.",
+            "Add one with a time in microseconds on each line, or pass a file with --timestamps.",
+        )
+    if exposures := _first_file(images[0].parent, ["exposure.txt", "exposures.txt"]):
+        frames = replace(frames, exposures_us=read_exposures(exposures, len(frames)))
+    return Parts(Recording(name, frames).with_files(images[0].parent, exposures), times, events)
+
+
+def events_in(path: Path, hints: Hints) -> Path | None:
+    """A folder's file of events, or its folder of them."""
+    return next(iter(_event_places(path, hints)), None)
+
+
+def _event_places(path: Path, hints: Hints) -> list[Path]:
+    named = [file for file in _event_like_files(path) if file.stem.lower() == "events"]
+    named.sort(key=lambda file: _EVENT_SUFFIXES.index(file.suffix.lower()))
+    folders = [path / name for name in _EVENT_FOLDERS if any((path / name).glob("[!.]*.npz"))]
+    return [*folders, *named, *path.glob(f"events/{_side(path, hints)}/events.h5")]
+
+
+def _event_like_files(path: Path) -> list[Path]:
+    """Those that could hold events. Text could be anything, so its name must say so."""
+    files = (file for file in path.glob("[!.]*") if file.suffix.lower() in _EVENT_SUFFIXES)
+    return sorted(f for f in files if f.suffix.lower() not in _TEXT or "event" in f.name.lower())
+
+
+def _report_other_events(path: Path, hints: Hints) -> None:
+    places = _event_places(path, hints)
+    if others := places[1:] if places else _event_like_files(path):
+        names = ", ".join(other.name for other in others[:3])
+        warn(f"{path}: {names} was not read. If it holds the events, pass it with --events.")
+
+
+def is_our_output(listed: Path) -> bool:
+    """Whether a list of times lies among images that are named as evslomo names them."""
+    return listed.name == "timestamp.txt" and any(listed.parent.glob("000000.*"))
+
+
+def _side(path: Path, hints: Hints) -> str:
+    if not any(path.glob("events/*/events.h5")) and not any(path.glob("images/*/*ed")):
+        return "left"
+    side = (hints.use("camera") or "left").lower()
+    if side not in ("left", "right"):
+        raise InputError(f"{path} has no camera {side!r}.", "Pass --camera with left or right.")
+    return side
+
+
+def _first_file(folder: Path, names: list[str]) -> Path | None:
+    """The first of these that a folder has, in any letter case."""
+    present = {file.name.lower(): file for file in folder.glob("*.[tTcC][xXsS][tTvV]")}
+    return next((present[name] for name in names if name in present), None)
+
+
+def _find_images(path: Path, hints: Hints) -> list[Path]:
+    """Those of the first folder that has any; one with its own list of times comes first."""
+    places = (path / name.format(side=_side(path, hints)) for name in _IMAGE_FOLDERS)
+    folders = sorted(
+        filter(Path.is_dir, places), key=lambda f: f == path or not _first_file(f, _LISTS)
+    )
+    images = next(filter(None, map(list_images, folders)), [])
+    for folder in [] if images else folders:
+        for file in sorted(folder.glob("[!.]*")):
+            refuse_if_known(file)
+    return images
+
+
+def _frames(images: list[Path]) -> FrameStream:
+    if images[0].suffix.lower() in (".tif", ".tiff"):
+        from evslomo.io.formats import tiff
+
+        if tiff.count_images(images[0]) > 1:
+            return tiff.stacked_frames(images)
+    return read_images(images)
+
+
+def _no_recording(folder: Path) -> InputError:
+    entries = sorted(folder.iterdir())
+    inner = next((entry for entry in entries if entry.name[0] != "."), None)
+    return InputError(
+        f"{folder} holds no images and no recording." if entries else f"{folder} is empty.",
+        "Give a camera file, a video, a folder of images or the folder of one scene"
+        + (f", such as {inner}." if inner else "."),
+    )
+
+
+def _listed_images(listed: Path, hints: Hints) -> tuple[list[Path], FrameTimes | None]:
+    """The Event-Camera Dataset's list, with seconds and an image's path on each line."""
+    table = read_table(listed)
+    names = [" ".join(c for c in row if c and number(c) is None) for row in table.rows]
+    images = [listed.parent / name.replace("\\", "/") for name in names]
+    if missing := next((image for image in images if not image.is_file()), None):
+        raise InputError(
+            f"{listed} names {missing}, which is not a file.",
+            "Write a time and an image's path on each line.",
+        )
+    if hints.timestamps:
+        return images, None
+    return images, read_frame_times(table, hints.use("timestamps_unit"), "s")
+
+
+def _find_times(
+    path: Path, images: list[Path], events: Path | None, hints: Hints
+) -> FrameTimes | None:
+    folder, unit = images[0].parent, hints.use("timestamps_unit")
+    of_datasets = (path / name.format(side=_side(path, hints)) for name in _DATASET_LISTS)
+    listed = _first_file(folder, _LISTS) or next(filter(Path.is_file, of_datasets), None)
+    if listed := listed or _first_file(path, _LISTS):
+        is_our_scene = events and events.suffix == ".npz" and npz.is_ours(events)
+        default_unit = "us" if is_our_scene else "s" if folder.name == "imgs" else None
+        return read_frame_times(read_table(listed), unit, default_unit)
+    if rate := _first_file(path, ["fps.txt"]):  # The input of vid2e.
+        fps = float(next(iter(read_table(rate).columns.values()))[0])
+        return FrameTimes.of(rate, np.arange(len(images)) / max(fps, 1e-9), "s")
+    return _times_in_names(images, unit)
+
+
+def _times_in_names(images: list[Path], unit: str | None) -> FrameTimes | None:
+    """The one number in the names that rises and does not merely count, if there is one."""
+    rows = [re.findall(r"\d+(?:\.\d+)?", image.stem) for image in images]
+    if len(rows) < 2 or len(set(map(len, rows))) > 1:
+        return None
+    fitting = []
+    for column in zip(*rows, strict=True):
+        values = np.array([number(cell) for cell in column])
+        steps, is_whole = np.diff(values), "." not in "".join(column)
+        is_unix = values[0] > 10**12  # In milliseconds or finer.
+        if min(steps) > 0 and (not is_whole or is_unix or min(steps) >= _LEAST_NAMED_STEP):
+            fitting.append(values)
+    return FrameTimes.of(images[0].parent, fitting[0], unit) if len(fitting) == 1 else None
