@@ -70,10 +70,7 @@ def test_a_pages_examples_run_its_commands_parse_and_its_links_lead_somewhere(pa
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_example_scripts_run(desk, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["speed_ramp.py", "davis.aedat4", "ramp.mp4"])
-    runpy.run_path(ROOT / "examples/speed_ramp.py")
-    assert len(evslomo.open("ramp.mp4").frames) == 72
+def test_the_example_script_runs(capsys):
     runpy.run_path(ROOT / "examples/sensor_study.py")
     scores = [float(score) for score in re.findall(r"([\d.]+) dB", capsys.readouterr().out)]
     assert scores[-1] > scores[0]

@@ -74,7 +74,7 @@ def save(
     set_up=None,
     **tags,
 ):
-    """`sound` is mono float32 at 48 kHz. `tags` are attributes of the codec context."""
+    """`sound` is ([channels,] N) float32 at 48 kHz. `tags` are attributes of the codec context."""
     index_first = {"movflags": "+faststart"} if path.suffix == ".mp4" else {}
     with av.open(str(path), "w", options=index_first) as output:
         stream = output.add_stream(codec, rate, options)
@@ -86,8 +86,9 @@ def save(
         if set_up:
             set_up(stream)
         if sound is not None:
-            track = output.add_stream("aac", 48_000, layout="mono")
-            samples = av.AudioFrame.from_ndarray(sound[None], "fltp", "mono")
+            layout = f"{len(np.atleast_2d(sound))}c"
+            track = output.add_stream("aac", 48_000, layout=layout)
+            samples = av.AudioFrame.from_ndarray(np.atleast_2d(sound), "fltp", layout)
             samples.rate, samples.pts, samples.time_base = 48_000, 0, Fraction(1, 48_000)
             output.mux(track.encode(samples) + track.encode(None))
         for n, frame in enumerate(frames):

@@ -2,14 +2,16 @@
 
 from dataclasses import replace
 
+import av
 import h5py
 import numpy as np
 import pytest
+import video_clips as clips
 from event_files import rows
 from small_recording import EVENTS, IMAGES, TIMES, assert_whole
 
 import evslomo
-from evslomo.core import InputError, Recording, Triggers
+from evslomo.core import Events, EventStream, InputError, Recording, Size, Triggers
 
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
 
@@ -73,3 +75,55 @@ def test_converting_names_the_streams_that_are_left_behind(data, tmp_path):
     recording = evslomo.open(data / "formats/davis346_road.aedat4", end=0.05)
     with pytest.warns(evslomo.InputWarning, match="will lack .*imu"):
         evslomo.convert(recording, tmp_path / "road.h5", trim=True)
+
+
+def test_events_alone_become_a_video(cli, tmp_path):
+    events = Events.from_arrays([3, 5, 9, 9], [2, 2, 4, 4], [500, 2600, 3500, 9000], [1, 0, 1, 1])
+    alone = Recording("events", events=EventStream.from_events(events, Size(16, 8)))
+    evslomo.convert(alone, tmp_path / "events.h5")
+    window = ("--fps", 1000, "--start", 0.001, "--end", 0.004)
+    assert not cli("convert", tmp_path / "events.h5", *window, "-o", tmp_path / "a.mkv").returncode
+    blank, off, on = (frame.image for frame in evslomo.open(tmp_path / "a.mkv").frames)
+    assert (blank == 255).all()
+    assert np.argwhere(off[..., 0] < 100).tolist() == [[2, 5]]
+    assert np.argwhere(on[..., 2] < 100).tolist() == [[4, 9]]
+    with av.open(tmp_path / "a.mkv") as video:
+        assert video.metadata["COMMENT"] == "Scene time from 0.001000 s at 1000 fps"
+    refusal = cli("interpolate", tmp_path / "events.h5", "-o", tmp_path / "b.mp4")
+    assert "evslomo convert EVENTS --fps" in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("a.mp4", {}, "--fps 1000"),
+        ("a.h5", {"fps": 5}, "is for a video"),
+        ("a.mxf", {}, ".mxf file"),
+    ],
+)
+def test_an_output_that_does_not_fit_the_options_is_refused(tmp_path, name, options, message):
+    with pytest.raises(InputError, match=message):
+        evslomo.convert(Recording.from_arrays(IMAGES, TIMES, EVENTS), tmp_path / name, **options)
+
+
+def test_sound_is_not_left_out_in_silence(tmp_path):
+    clips.save_clicks(tmp_path / "v.mp4", 3)
+    with pytest.warns(evslomo.InputWarning, match="will lack the sound"):
+        evslomo.convert(tmp_path / "v.mp4", tmp_path / "scene")
+
+
+@pytest.mark.parametrize("room", [500, 30_000, 200_000])
+def test_a_full_disk_is_a_plain_error_in_hdf5(tmp_path, room):
+    resource = pytest.importorskip("resource")
+    images = np.random.default_rng(0).integers(256, size=(60, 64, 64), dtype=np.uint8)
+    recording, limits = (
+        Recording.from_arrays(images, range(60)),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(InputError, match=r"a.h5 could not be written"):
+            evslomo.convert(recording, tmp_path / "a.h5")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not any(tmp_path.iterdir())

@@ -5,11 +5,14 @@ from dataclasses import replace
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import pytest
 import video_clips as clips
+from PIL import Image, ImageSequence
 
-from evslomo.core import Frame, InputError, InputWarning
+import evslomo
+from evslomo.core import Frame, InputError, InputWarning, Recording
 from evslomo.io.images import list_images, read_image
 from evslomo.io.output import write_frames
 from evslomo.io.video.reader import read_video
@@ -160,6 +163,9 @@ def test_sound_starts_where_the_frames_do(tmp_path):
     [
         ("out.wmv", 25, 1, "End the name in .mp4"),
         ("out.png", 25, 1, "name a folder"),
+        ("out.h5", 25, 1, "as one .h5 file"),
+        ("out.npy", 25, 1, "as one .npy file"),
+        ("out.MXF", 25, 1, "as one .MXF file"),
         ("out.mp4", 0, 1, "cannot play at 0 fps"),
         ("new/out.mp4", 25, 0, "no frames"),
     ],
@@ -176,3 +182,93 @@ def test_colour_edges_stay_in_place(tmp_path):
     write_frames(still(image), tmp_path / "out.mp4", fps=25)
     red = next(iter(read_video(tmp_path / "out.mp4").frames)).image[16, :, 0].astype(int)
     assert np.abs(red - red[::-1]).max() < 6
+
+
+@pytest.mark.parametrize("name", ["take.v2", "slow.0.5x", "2024.01.03"])
+def test_a_folders_name_may_have_dots(tmp_path, name):
+    write_frames(still(np.zeros((4, 4), np.uint8)), tmp_path / name, fps=25)
+    assert len(list_images(tmp_path / name)) == 3
+
+
+def faded(images, **options):
+    recording = Recording.from_arrays(images, 40_000 * np.arange(len(images)))
+    return evslomo.interpolate(recording, model="fade", factor=2, **options)
+
+
+@pytest.mark.skipif(not shutil.which("ffprobe"), reason="needs ffprobe")
+@pytest.mark.parametrize(("width", "segment_frames"), [(128, None), (127, 2)])
+def test_prores_has_its_tags_and_colours(tmp_path, width, segment_frames):
+    image = np.rint(clips.bars()[:, :width] * 255).astype(np.uint8)
+    out = tmp_path / "out.mov"
+    faded([image] * 3).save(
+        out, codec="ProRes", playback_fps="24000/1001", segment_frames=segment_frames
+    )
+    probe = ["ffprobe", "-v", "error", "-show_streams", "-show_format", "-of", "json", out]
+    found = json.loads(subprocess.check_output(probe))
+    expected = {
+        "codec_tag_string": "apch",
+        "width": width,
+        "nb_frames": "5",
+        "r_frame_rate": "24000/1001",
+        "color_range": "tv",
+        "color_space": "smpte170m",
+        "color_primaries": "bt709",
+        "color_transfer": "bt709",
+    }
+    assert {key: found["streams"][0].get(key) for key in expected} == expected
+    assert found["format"]["tags"]["capture_fps"] == "50"
+    back = next(iter(read_video(out).frames)).image / 257
+    assert np.abs(back - image)[clips.BAR_CENTRES].max() < 1.5
+
+
+def test_a_codec_needs_a_file_that_can_hold_it(tmp_path):
+    with pytest.raises(InputError, match=r"End the name in .mov or .mkv"):
+        faded(np.zeros((2, 16, 16), np.uint8)).save(tmp_path / "out.mp4", codec="prores")
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "segment_frames"),
+    [((5, 7), np.uint8, None), ((5, 7), np.uint16, 2), ((5, 7, 3), np.uint8, None)],
+)
+def test_another_reader_gets_every_frame_of_a_stack(tmp_path, shape, dtype, segment_frames):
+    slow = faded(noise((3, *shape), dtype))
+    slow.save(tmp_path / "out.tif", segment_frames=segment_frames)
+    with Image.open(tmp_path / "out.tif") as stack:
+        assert {"frames=5", "finterval=0.02"} < set(stack.tag_v2[270].split())
+        assert np.array_equal([np.array(page) for page in ImageSequence.Iterator(stack)], slow)
+
+
+def test_a_stack_keeps_sixteen_bits_of_colour(tmp_path):
+    frames = [Frame(n, image) for n, image in enumerate(noise((3, 5, 7, 3), np.uint16))]
+    write_frames(frames, tmp_path / "out.tiff", fps=25)
+    _, pages = cv2.imreadmulti(str(tmp_path / "out.tiff"), flags=cv2.IMREAD_UNCHANGED)
+    assert np.array_equal(np.array(pages)[..., ::-1], [frame.image for frame in frames])
+
+
+@pytest.mark.filterwarnings("ignore:.*12 of 16 bits")
+@pytest.mark.parametrize("shape", [(16, 16), (16, 16, 3)])
+def test_twelve_bits_keep_their_values_and_play_at_normal_brightness(tmp_path, shape):
+    stored = noise(shape, np.uint16) >> 4
+    slow = faded([stored] * 2)
+    for name in ("out", "out.mkv", "out.mp4"):
+        slow.save(tmp_path / name)
+    assert np.array_equal(read_image(tmp_path / "out/000001.png"), stored)
+    assert np.array_equal(clips.decoded(tmp_path / "out.mkv")[1].to_ndarray(), stored)
+    for name in ("out.mkv", "out.mp4"):
+        brightness = next(iter(read_video(tmp_path / name).frames)).image.mean() / 65535
+        assert brightness == pytest.approx(stored.mean() / 4095, abs=0.02)
+
+
+def test_four_channels_of_sound_go_into_webm(tmp_path):
+    quad = np.zeros((4, 9600), np.float32)
+    source = read_video(clips.save(tmp_path / "v.mp4", clips.numbered(5), sound=quad))
+    write_frames(source.frames, tmp_path / "out.webm", fps=25, source=source)
+    with av.open(tmp_path / "out.webm") as video:
+        assert video.streams.audio[0].channels == 4
+
+
+def test_colours_that_cannot_be_converted_are_named(tmp_path):
+    frames = [clips.yuv_frame(np.zeros((3, 16, 16), np.uint8))]
+    clips.save(tmp_path / "v.mkv", frames, "ffv1", pix_fmt="yuv444p", colorspace=8)
+    with pytest.raises(InputError, match="YCgCo"):
+        write_frames(read_video(tmp_path / "v.mkv").frames, tmp_path / "out.mp4", fps=25)

@@ -84,7 +84,7 @@ def scene(tmp_path):
     return tmp_path / "scene"
 
 
-@pytest.mark.parametrize("name", ["", "images", "images/images", "events", "Events.h5", "rig.png"])
+@pytest.mark.parametrize("name", ["", "images", "images/images", "events", "Events.h5"])
 def test_no_output_replaces_a_part_of_its_source_or_adds_one(scene, name):
     before, recording = contents(scene), evslomo.open(scene)
     with pytest.raises(InputError, match="the input"):

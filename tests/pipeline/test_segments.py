@@ -191,7 +191,7 @@ def test_weights_and_options_yet_to_come_are_in_the_fingerprint(recording):
         ("000000/000003.png", "", 8),
         ("000001.json", "[[", 8),
         ("plan.json", "", 0),
-        ("plan.json", json.dumps({"format": 2}), 0),
+        ("plan.json", json.dumps({"format": 3}), 0),
     ],
 )
 def test_damaged_or_newer_segments_are_made_again(tmp_path, recording, file, content, reused):

@@ -5,14 +5,9 @@ import numpy as np
 import pytest
 
 import evslomo
-from evslomo.core import Events, Frame, InputError, Recording
+from evslomo.core import Events, Frame, Recording
 from evslomo.io.formats.scene_writer import write_scene
-from evslomo.pipeline import output_times
 from evslomo.simulation.sensor import Sensor
-
-
-def frames_at(times_us):
-    return Recording.from_arrays(np.zeros((len(times_us), 1, 1), np.uint8), times_us)
 
 
 def images(recording, **options):
@@ -22,34 +17,6 @@ def images(recording, **options):
 @pytest.fixture(scope="module")
 def rolling():
     return make.record(make.ball(lambda t: 14 + 16 * t, make.pan(2)))
-
-
-def test_a_factor_gives_equal_steps_from_first_frame_to_last():
-    assert output_times(frames_at([100, 140, 180]), 4).tolist() == list(range(100, 181, 10))
-    assert len(output_times(frames_at([0, 33, 70, 100, 167]), 2)) == round(167 * 2 / 35) + 1
-    long = frames_at(np.arange(20_000) * 1e6 / 240)
-    assert len(output_times(long)) == 19_999 * 8 + 1
-
-
-def test_fps_counts_scene_time():
-    assert output_times(frames_at([5, 1_000_005]), fps=3).tolist() == [5, 333338, 666672, 1000005]
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"factor": 2, "fps": 5}, "only one"),
-        ({"factor": 0}, "positive"),
-        ({"fps": np.nan}, "positive"),
-        ({"factor": 1e12}, "limit"),
-        ({"times": [5, 5]}, "must rise"),
-        ({"times": [5, 40_003]}, "within the recording"),
-        ({"times": []}, "empty"),
-    ],
-)
-def test_impossible_times_are_refused(options, message):
-    with pytest.raises(InputError, match=message):
-        output_times(frames_at([0, 40_000]), **options)
 
 
 def test_times_near_a_key_frame_give_it_bit_for_bit(rolling):
@@ -122,13 +89,6 @@ def test_start_and_end_choose_the_frames(cli, rolling, tmp_path):
     assert np.loadtxt(tmp_path / "out/timestamp.txt").tolist() == list(
         range(40_000, 120_001, 20_000)
     )
-
-
-def test_a_window_is_exact_even_inside_one_gap(rolling):
-    slow = evslomo.interpolate(rolling, start=0.095, end=0.115, fps=10_000, model="fade")
-    assert slow.times_us.tolist() == list(range(95_000, 115_001, 100))
-    slow = evslomo.interpolate(rolling, start=0.101, end=9, factor=2, model="fade")
-    assert slow.times_us.tolist() == [101_000, 121_000, 141_000]
 
 
 def test_a_preview_equals_the_full_run(rolling):

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 from imperfect import GAP_US, ball, picture, record
 
+import evslomo
 from evslomo.core import Events, Frame, Size, Span
+from evslomo.io.images import read_image
 from evslomo.report import pictures
 from evslomo.report.panels import panels, side_by_side
 
@@ -67,6 +69,13 @@ def test_panels_show_each_part_at_its_time():
     assert min(hue, 180 - hue) < 10 and saturation > 180
     assert not start[3].any()
     assert (end[0] == end[2]).all()
+
+
+def test_panels_show_where_a_frame_fails_to_explain_its_events(tmp_path):
+    slow = evslomo.interpolate(record(ball(lambda t: 14 + 40 * t)), times=[20_000], model="fade")
+    slow.save(tmp_path / "out", panels=True)
+    unexplained = read_image(tmp_path / "out/000000.png")[104:168, 288:]
+    assert unexplained[40, 34].max() > 100 and unexplained[:25].max() < 10
 
 
 def test_panels_need_no_events():

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from evslomo.api.interpolate import slow_motion
+from evslomo.api.interpolate import slow_motion, target_of
 from evslomo.api.interpolate_options import FilesOptions
 from evslomo.api.open import as_recording, companion_files
 from evslomo.core import InputError
-from evslomo.io.output import check_frames_output, container_of
+from evslomo.io.output import Target
 from evslomo.pipeline import Summary
 from evslomo.pipeline.batch import surviving, trouble
 from evslomo.pipeline.cluster import connected
@@ -51,34 +51,45 @@ def write_all(
     on_written: Callable[[Path, Summary], object],
 ) -> Batch:
     """`interpolate_files`, with its options as a record."""
-    outputs = dict(_outputs(sources, str(output)))
+    outputs = dict(_targets(sources, str(output), options))
     companion_files(vars(options), len(outputs))
     batch, alone = Batch(), len(outputs) == 1
     # Ray starts once for all; for a single source, not before that has proved usable.
     with connected() if alone else connected(options.workers, options.cluster):
-        for source, path in outputs.items():
+        for source, target in outputs.items():
             with surviving(batch.failures, str(source), alone):
-                check_frames_output(path, options.overwrite, *sources)
+                target.check(*sources)
                 recording = as_recording(source, options).with_files(*sources)
-                batch.written[path] = slow_motion(recording, options).write(path, options)
-                on_written(path, batch.written[path])
+                target.check(recording, options.times, options.ramp, options.rig)
+                summary = slow_motion(recording, options).write(target, options)
+                batch.written[target.path] = summary
+                on_written(target.path, summary)
     return batch
 
 
-def _outputs(sources: Sequence[str | Path], pattern: str) -> Iterator[tuple[str | Path, Path]]:
+def _targets(
+    sources: Sequence[str | Path], pattern: str, options: FilesOptions
+) -> Iterator[tuple[str | Path, Target]]:
     distinct = {Path(os.path.abspath(source)): source for source in sources}  # noqa: PTH100
     if not distinct:
         raise InputError("There is nothing to interpolate.", "Give a recording.")
     if len(distinct) > 1 and _NAME not in pattern:
-        if container_of(pattern):
+        if not Target(Path(pattern)).is_folder:
             raise InputError(
-                f"{pattern} is one video, but there are {len(distinct)} sources.",
+                f"{pattern} is one file, but there are {len(distinct)} sources.",
                 f"Put {_NAME} where each source's name is to go: -o 'slow/{_NAME}.mp4'. "
                 "Or, if one file holds the events of the other, pass it with --events.",
             )
         pattern = str(Path(pattern, _NAME))
+    log = str(options.frame_log or "")
+    if len(distinct) > 1 and log and _NAME not in log:
+        raise InputError(
+            f"{log} is one frame log, but there are {len(distinct)} sources.",
+            f"Put {_NAME} where each source's name is to go.",
+        )
     for source, name in zip(distinct.values(), _names(list(distinct)), strict=True):
-        yield source, Path(pattern.replace(_NAME, name))
+        named = replace(options, frame_log=log.replace(_NAME, name))
+        yield source, target_of(pattern.replace(_NAME, name), named)
 
 
 def _names(paths: list[Path]) -> list[str]:

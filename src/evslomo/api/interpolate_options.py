@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -29,18 +30,50 @@ class TimeOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InterpolateOptions(ReadOptions, TimeOptions):
+class PlaybackOptions:
+    playback_fps: float | str | None = option(
+        None, str, "F", "The video's frame rate, such as 24000/1001; by default the input's."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShapeOptions:
+    crop: str | Sequence[int] | None = option(
+        None, str, "X,Y,W,H", "Compute and keep only these pixels of the frames."
+    )
+    scale: float = option(1.0, float, "F", "Resize by this factor, after --crop.")
+    gain: float = option(1.0, float, "G", "Multiply the brightness.")
+    stamp: bool = switch("Burn in each frame's time, in seconds from the first input frame.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions):
     """Which frames are made, and how."""
 
+    ramp: ArrayLike | str | Path | None = option(
+        None,
+        str,
+        "auto|FILE",
+        "Slow down only around the action, or by rows of seconds and speeds.",
+    )
     model: str | Path | Model = option(
         "guided", str, "NAME|FILE", "guided, efi-net, ea-vfi, fade, flow, edi or weights."
     )
     quality: str | None = option(
         None, Literal["standard", "best"], None, "best is several times slower."
     )
-    device: str | None = option(None, str, "D", "cpu, cuda, cuda:N or mps.")
+    device: str | None = option(
+        None, str, "D", "cpu, cuda, cuda:N or mps; by default CUDA if present."
+    )
     rig: str | Path | Rig = option(
         "auto", str, "auto|none|FILE", "How events map onto the frames in space and time."
+    )
+    no_check: str | Sequence[str] | None = option(
+        None,
+        list[str],
+        "NAME",
+        "Turn off a repair or fall-back: hot-pixels, flicker, mosaic, drop-outs, disagreement, "
+        "scrambled, cuts or all. May be repeated.",
     )
     deblur: bool = switch("Sharpen blurred key frames first.")
     exposure_us: int | None = option(
@@ -51,16 +84,19 @@ class InterpolateOptions(ReadOptions, TimeOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SaveOptions:
+class SaveOptions(PlaybackOptions):
     """How the frames are written."""
 
-    playback_fps: float | str | None = option(
-        None, str, "F", "The video's frame rate; by default the input's."
+    codec: str | None = option(
+        None, str, "NAME", "h264, vp9, prores or ffv1; by default the usual one for OUT."
     )
     image_format: Literal["png", "tiff"] = option(
         "png", Literal["png", "tiff"], None, "Of a folder's frames."
     )
-    panels: bool = switch("Show input, events, result, flow and foreground.")
+    frame_log: str | Path | None = option(
+        None, Path, "FILE.csv", "Also write each frame's time, and how far to trust it."
+    )
+    panels: bool = switch("Show the result among its input, events, flow and unexplained events.")
     workers: int | None = option(None, int, "N", "Share the work among N processes, with Ray.")
     cluster: str | None = option(
         None, str, "HOST:PORT|auto", "Run the workers on this Ray cluster."

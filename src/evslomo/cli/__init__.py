@@ -16,6 +16,8 @@ from typing import Any
 
 import typer
 
+from evslomo.cli._console import patient_console
+
 app = typer.Typer(
     help="True slow motion from ordinary frames and an event-camera stream.",
     no_args_is_help=True,
@@ -38,6 +40,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     _say("warning", message)
 
 
+@patient_console()
 def main() -> None:
     atexit.register(gc.freeze)  # Or Python spends a third of a second collecting torch at exit.
     warnings.showwarning = _show_warning

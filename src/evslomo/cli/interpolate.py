@@ -21,7 +21,7 @@ def interpolate(
     output: Output,
     options: FilesOptions,
 ) -> None:
-    """Make slow motion: a video if OUT has a video extension, else a folder of images.
+    """Make slow motion: a video or a .tif stack if OUT ends like one, else a folder of images.
 
     With several sources, {name} in OUT stands for each one's name. After an interruption, the
     same command carries on where it stopped.

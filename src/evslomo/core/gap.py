@@ -96,11 +96,15 @@ class Clip:
 
 
 def gaps(
-    recording: Recording, indices: Sequence[int] | None = None, context: bool = False
+    recording: Recording,
+    indices: Sequence[int] | None = None,
+    context: bool = False,
+    outer_events: bool = True,
 ) -> Iterator[Gap]:
     """Stream the gaps at rising `indices` (all by default); gap i follows frame i.
 
-    With `context`, each gap also has the key frames before and after it, and their events.
+    With `context`, each gap also has the key frames before and after it, and unless
+    `outer_events` is false, the events out to those.
     """
     frames, stream = recording.key_frames, recording.events
     indices = range(len(frames) - 1) if indices is None else indices
@@ -108,7 +112,8 @@ def gaps(
     needed = sorted({i for low, high in ends for i in range(low, high + 1)})
     unread = zip(needed, frames.select(needed), strict=True)
     times, halves = frames.times_us, frames.exposures_us // 2
-    spans = [Span(int(times[a] - halves[a]), int(times[b] + halves[b])) for a, b in ends]
+    heard = ends if outer_events else [(i, i + 1) for i in indices]
+    spans = [Span(int(times[a] - halves[a]), int(times[b] + halves[b])) for a, b in heard]
     windows = stream.windows(spans) if stream else repeat(Events.concatenate([]))
     grid, mask = (stream.size, stream.mask) if stream else (frames.size, None)
 

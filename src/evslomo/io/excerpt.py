@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from evslomo.core import Events, Recording, Span, Triggers
+from evslomo.core import Events, EventStream, Recording, Span, Triggers
 
 
 def events_during(recording: Recording, span: Span) -> Recording:
@@ -13,11 +14,16 @@ def events_during(recording: Recording, span: Span) -> Recording:
     if not (stream := recording.events):
         return recording
 
-    def read(wanted: Span) -> Iterator[Events]:
-        start_us = max(wanted.start_us, span.start_us)
-        return stream.read(Span(start_us, max(start_us, min(wanted.end_us, span.end_us))))
-
     edges = recording.triggers
     kept = slice(*np.searchsorted(edges.t, span))
     triggers = Triggers(edges.t[kept], edges.rising[kept], edges.channel[kept])
-    return replace(recording, events=replace(stream, read=read), triggers=triggers)
+    return replace(
+        recording,
+        events=replace(stream, read=partial(_read_during, stream, span)),
+        triggers=triggers,
+    )
+
+
+def _read_during(stream: EventStream, span: Span, wanted: Span) -> Iterator[Events]:
+    start_us = max(wanted.start_us, span.start_us)
+    return stream.read(Span(start_us, max(start_us, min(wanted.end_us, span.end_us))))

@@ -20,6 +20,16 @@ _PART_OF_A_SOURCE = re.compile(
     re.IGNORECASE,
 )
 """The names that readers look for in a folder. Others, such as slow.mp4, may be written there."""
+_FILE_SUFFIX = re.compile(
+    r"\.([a-z][a-z\d]{2}|3g[p2]|aedat4?|apng|avif|cine|fits|h26\d|h5|hdf5|heic|hevc|html|jpeg"
+    r"|json|m2ts|mcap|mj?peg|ts|webp|zarr)",
+    re.IGNORECASE,
+)
+
+
+def names_a_file(path: Path) -> bool:
+    """Whether the user would expect a file of this name: slow.mxf, but not slow.v2 or slow.0.5x."""
+    return bool(_FILE_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
 
 
 def check_output(

@@ -8,17 +8,16 @@ command neither uses nor destroys the work of the right one.
 import json
 import shutil
 import zlib
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from evslomo.core import InputError, Recording
 from evslomo.pipeline.fingerprint import Read
-from evslomo.pipeline.slow_motion import Summary
+from evslomo.pipeline.summary import Summary
 
-SEGMENTS_FORMAT = 1
+SEGMENTS_FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,12 @@ class Receipt:
 
     def save(self, path: Path) -> None:
         reads = [asdict(read) for read in self.reads]
-        path.write_text(json.dumps([reads, vars(self.summary), self.checksum]))
+        path.write_text(json.dumps([reads, self.summary.as_json(), self.checksum]))
 
     @classmethod
     def load(cls, path: Path) -> "Receipt":
-        reads, counts, checksum = json.loads(path.read_text())
-        summary = replace(Summary(**counts), fallbacks=Counter(counts["fallbacks"]))
-        return cls([Read(**read) for read in reads], summary, checksum)
+        reads, summary, checksum = json.loads(path.read_text())
+        return cls([Read(**read) for read in reads], Summary.from_json(summary), checksum)
 
 
 def checksum(folder: Path) -> int:

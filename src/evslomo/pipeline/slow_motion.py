@@ -2,57 +2,61 @@
 
 import copy
 import logging
+import math
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 
-from evslomo.checks.fallback import CUT, Survey, check_gap, survey
+from evslomo.checks.fallback import CUT, CheckedGap, check_gap
+from evslomo.checks.survey import Survey, survey
+from evslomo.checks.switches import ALL_CHECKS, Checks
 from evslomo.core import Frame, Gap, Recording, gaps
 from evslomo.core.recording import KEY_US
+from evslomo.events.explained import Explainer
+from evslomo.io.scene_time import SceneTime
+from evslomo.io.shaping import Shaping
 from evslomo.models import Model
+from evslomo.pipeline.summary import OutputFrame, Summary
 from evslomo.pipeline.threads import ahead, workers
 from evslomo.rig import Rig, aligned
 
 log = logging.getLogger("evslomo")
 _MOST_WORKERS = 8
-_PIXELS_AT_ONCE = 2**24  # over all workers, which bounds memory on large frames
-_GPU_BATCH_PIXELS = 2**23
+_MOST_BATCH_FRAMES = 16  # beyond this, a call to the model saves nothing more
+# These three bound memory.
+_PIXELS_AT_ONCE = 2**24  # in the frames that all workers are at
+_BATCH_PIXELS = {"cpu": 2**22, "cuda": 2**23}  # in one call to the model
+_EVENTS_AHEAD = 2**23  # in the gaps that are prepared early; one always is
 
-Painter = Callable[[list[float]], list[np.ndarray]]
 
+class Painter:
+    """A model's images of one checked gap. Making it does the work that they share."""
 
-@dataclass
-class Summary:
-    """What a run has done so far. `fallbacks` counts the gaps made without events, by reason."""
+    @torch.inference_mode()
+    def __init__(self, model: Model, checked: CheckedGap) -> None:
+        self._model, self._gap, self._is_cut = model, checked.gap, checked.fallback == CUT
+        self._state = None if self._is_cut else model.prepare(checked.gap)
 
-    frames: int = 0
-    new_frames: int = 0
-    gaps: int = 0
-    seconds: float = 0.0
-    fallbacks: Counter[str] = field(default_factory=Counter)
-
-    def __add__(self, other: "Summary") -> "Summary":
-        return Summary(**{name: value + vars(other)[name] for name, value in vars(self).items()})
-
-    def __str__(self) -> str:
-        reasons = ", ".join(f"{reason}: {count}" for reason, count in self.fallbacks.most_common())
-        return (
-            f"{self.frames} frames ({self.new_frames} new) in {self.seconds:.1f} s; "
-            f"{self.fallbacks.total()} of {self.gaps} gaps fell back to frames alone"
-        ) + (f" ({reasons})" if reasons else "")
+    @torch.inference_mode()
+    def images(self, fractions: Sequence[float]) -> list[np.ndarray]:
+        first, last = self._gap.first.image, self._gap.last.image
+        if self._is_cut:
+            return [(first if fraction < 0.5 else last).copy() for fraction in fractions]
+        return self._model.images(self._state, fractions, first)
 
 
 class SlowMotion:
     """The frames of a recording at `times_us`, made as they are iterated.
 
     Each is a pure function of its gap, its time and the estimates over the whole recording.
+    With `explains`, each comes with how much of its events it explains.
     """
 
     def __init__(
@@ -61,97 +65,123 @@ class SlowMotion:
         times_us: np.ndarray,
         model: Model,
         rig: str | Path | Rig = "auto",
+        *,
+        checks: Checks = ALL_CHECKS,
+        shaping: Shaping | None = None,
     ) -> None:
         self.recording = aligned(recording.whole, rig).delayed(-model.delay_us)
         self.times_us, self.model = np.asarray(times_us, np.int64), model
+        self.shaping = shaping or Shaping(int(self.recording.key_frames.times_us[0]))
+        self.checks, self.explains = checks, False
         self.summary = Summary()
 
     @cached_property
     def survey(self) -> Survey:
-        estimates = survey(self.recording)
-        if estimates.hot is not None:
-            log.info(f"Ignoring {estimates.hot.sum()} hot pixels.")
-        if estimates.mosaic:
-            log.info("Events come through a colour mosaic; merging each 2x2 block.")
-        if estimates.flicker_hz:
-            log.info(
-                f"Ignoring events from lamps that flicker at about {estimates.flicker_hz:.0f} Hz."
-            )
+        estimates = survey(self.recording, self.checks)
+        for note in estimates.notes():
+            log.info(note)
         return estimates
 
-    def part(self, frames: slice) -> "SlowMotion":
+    @property
+    def scene(self) -> SceneTime:
+        return SceneTime.of(self.times_us, self.shaping.origin_us)
+
+    def part(self, frames: slice) -> Self:
         """Some of the frames, from the same estimates."""
         part = copy.copy(self)
-        part.times_us, part.survey = self.times_us[frames], self.survey
+        part.times_us, part.survey, part.summary = self.times_us[frames], self.survey, Summary()
         return part
 
     def __len__(self) -> int:
         return len(self.times_us)
 
-    def __iter__(self) -> Iterator[Frame]:
-        self.summary, started = Summary(), time.monotonic()
-        pixels = self.recording.key_frames.size.pixels
-        count = min(torch.get_num_threads(), _MOST_WORKERS, max(_PIXELS_AT_ONCE // pixels, 1))
-        batch = (
-            1 if self.model.device.type == "cpu" else min(max(_GPU_BATCH_PIXELS // pixels, 1), 8)
-        )
+    def __iter__(self) -> Iterator[OutputFrame]:
+        if not len(self):
+            return
+        summary = self.summary = Summary(self.scene)
+        started, (count, batch) = time.monotonic(), self._shares()
         with workers(count) as pool:
-            for made in ahead(self._jobs(pool, batch), count + 1):
+            for made in ahead(self._jobs(pool, count, batch), count + 1):
                 for frame in made.result():
-                    self.summary.frames += 1
-                    self.summary.seconds = time.monotonic() - started
+                    summary.frames += 1
+                    summary.new_frames += not frame.is_key
+                    summary.seconds = time.monotonic() - started
                     yield frame
 
-    def _jobs(self, pool: Executor, batch: int) -> Iterator[Future[list[Frame]]]:
-        """Submit the work in order. The next gap is prepared while this one's frames are made."""
+    def _shares(self) -> tuple[int, int]:
+        """How many threads make frames, and how many frames each asks of the model at once."""
+        size, device = self.recording.key_frames.size, self.model.device.type
+        pixels = max(size.pixels, (self.shaping.size or size).pixels)
+        count = min(torch.get_num_threads(), _MOST_WORKERS, max(_PIXELS_AT_ONCE // pixels, 1))
+        if device not in _BATCH_PIXELS:
+            return 1, 1  # Two threads on Apple's MPS can kill the process.
+        fitting = min(_BATCH_PIXELS[device], _PIXELS_AT_ONCE // count) // pixels
+        return count, max(min(fitting, _MOST_BATCH_FRAMES, math.ceil(len(self) / count)), 1)
+
+    def _jobs(self, pool: Executor, count: int, batch: int) -> Iterator[Future[list[OutputFrame]]]:
+        """Submit the work in order. Later gaps are prepared while this one's frames are made."""
         keys_us, estimates = self.recording.key_frames.times_us, self.survey
         homes = (np.searchsorted(keys_us, self.times_us, "right") - 1).clip(0, len(keys_us) - 2)
         indices, starts = np.unique(homes, return_index=True)
-        groups = np.split(self.times_us, starts[1:])
-
-        def prepared() -> Iterator[
-            tuple[Gap, list[int], Future[tuple[Painter, str | None]] | None]
-        ]:
-            stream = gaps(self.recording, indices.tolist(), self.model.context)
-            for gap, group in zip(stream, groups, strict=True):
-                times = group.tolist()
-                needed = any(_key_at(gap, time_us) is None for time_us in times)
-                yield gap, times, pool.submit(self._prepare, gap, estimates) if needed else None
-
-        for gap, times, preparing in ahead(prepared(), 1):
-            painter, reason = preparing.result() if preparing else (None, None)
-            self.summary.gaps += bool(painter)
-            self.summary.new_frames += sum(_key_at(gap, time_us) is None for time_us in times)
-            self.summary.fallbacks.update([reason] if reason else [])
+        stream = gaps(
+            self.recording,
+            indices.tolist(),
+            self.model.context,
+            getattr(self.model, "outer_events", True),
+        )
+        groups = (group.tolist() for group in np.split(self.times_us, starts[1:]))
+        submitted = (
+            (len(gap.events), times, pool.submit(_GapFrames, self, estimates, gap, times))
+            for gap, times in zip(stream, groups, strict=True)
+        )
+        for _, times, preparing in ahead(
+            submitted,
+            max(count - 1, 1),
+            enough=lambda waiting: sum(events for events, _, _ in waiting) > _EVENTS_AHEAD,
+        ):
+            prepared = preparing.result()
+            if prepared.painter:
+                self.summary.add_gap(prepared.checked)
             for start in range(0, len(times), batch):
-                yield pool.submit(_frames, gap, times[start : start + batch], painter)
-
-    @torch.inference_mode()
-    def _prepare(self, gap: Gap, estimates: Survey) -> tuple[Painter, str | None]:
-        gap, reason = check_gap(gap, estimates)
-        if reason == CUT:
-            return lambda taus: [
-                (gap.first if tau < 0.5 else gap.last).image.copy() for tau in taus
-            ], reason
-        state = self.model.prepare(gap)
-        return lambda fractions: self.model.images(state, fractions, gap.first.image), reason
+                yield pool.submit(prepared.frames, times[start : start + batch])
 
 
-def _key_at(gap: Gap, time_us: int) -> Frame | None:
-    return next(
-        (key for key in (gap.first, gap.last) if abs(key.time_us - time_us) <= KEY_US), None
-    )
+class _GapFrames:
+    """One gap, prepared as far as the output frames at `times_us` need."""
 
+    def __init__(self, slow: SlowMotion, estimates: Survey, gap: Gap, times_us: list[int]) -> None:
+        self._gap, self._shaping = gap, slow.shaping
+        painted = not all(map(self._key_at, times_us))
+        checked = CheckedGap(gap, None, ())
+        if painted or slow.explains:
+            checked = check_gap(gap, estimates)
+        self.checked = replace(checked, gap=replace(checked.gap, region=slow.shaping.region))
+        self.painter = Painter(slow.model, self.checked) if painted else None
+        self._explain = (
+            Explainer(self.checked.gap) if slow.explains and not checked.fallback else None
+        )
 
-@torch.inference_mode()
-def _frames(gap: Gap, times_us: list[int], painter: Painter | None) -> list[Frame]:
-    keys = [_key_at(gap, time_us) for time_us in times_us]
-    fractions = [
-        gap.fraction(time_us) for time_us, key in zip(times_us, keys, strict=True) if not key
-    ]
-    new = iter(painter(fractions) if painter and fractions else [])
-    # Key frames are copied: the caller may draw on them while later frames still need them.
-    return [
-        Frame(t, key.image.copy() if key else next(new))
-        for t, key in zip(times_us, keys, strict=True)
-    ]
+    def frames(self, times_us: list[int]) -> list[OutputFrame]:
+        keys = {time_us: self._key_at(time_us) for time_us in times_us}
+        fractions = [self._gap.fraction(time_us) for time_us in times_us if not keys[time_us]]
+        new = iter(self.painter.images(fractions) if self.painter and fractions else [])
+        frames = []
+        for time_us in times_us:
+            # Key frames are copied: the caller may draw on them while later frames need them.
+            image = key.image.copy() if (key := keys[time_us]) else next(new)
+            explanation = self._explain(Frame(time_us, image)) if self._explain else None
+            frames.append(
+                OutputFrame(
+                    time_us,
+                    self._shaping(image, time_us),
+                    is_key=bool(key),
+                    fallback=self.checked.fallback,
+                    repairs=self.checked.repairs,
+                    explanation=explanation,
+                )
+            )
+        return frames
+
+    def _key_at(self, time_us: int) -> Frame | None:
+        keys = self._gap.first, self._gap.last
+        return next((key for key in keys if abs(key.time_us - time_us) <= KEY_US), None)

@@ -21,7 +21,7 @@ def _signed(values: np.ndarray) -> np.ndarray:
     return cv2.LUT(cv2.merge([levels] * 3), _SIGNED)
 
 
-def _heat(levels: np.ndarray) -> np.ndarray:
+def heat(levels: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
 
 
@@ -33,7 +33,7 @@ def event_frame(events: Events, grid: Size) -> np.ndarray:
 
 def count_picture(events: Events, grid: Size, full: float = 8) -> np.ndarray:
     """Events per pixel, from black for none to pale yellow for `full` or more."""
-    return _heat(cv2.convertScaleAbs(counts(events, grid).sum(0), alpha=255 / full))
+    return heat(cv2.convertScaleAbs(counts(events, grid).sum(0), alpha=255 / full))
 
 
 def time_surface(events: Events, grid: Size, time_us: int, decay_us: float) -> np.ndarray:
@@ -61,4 +61,4 @@ def flow_picture(flow: np.ndarray, half_px: float) -> np.ndarray:
 def error_map(image: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """The largest error among each pixel's 8-bit channels, as heat."""
     error = np.maximum.reduce(cv2.split(cv2.absdiff(image, truth)))
-    return _heat(cv2.convertScaleAbs(error, alpha=255 / FULL_ERROR))
+    return heat(cv2.convertScaleAbs(error, alpha=255 / FULL_ERROR))

@@ -1,7 +1,7 @@
 """Sound, carried from the source video to an output that plays at the scene's own speed."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,8 @@ from evslomo.core import warn
 from evslomo.io.video.index import VideoIndex, opened
 
 _BITS_PER_CHANNEL = 128_000
+_MOST_CHANNELS = 8  # of AAC, Opus and FLAC
+_OPUS_LAYOUTS = {3: "3.0", 4: "quad"}  # Opus refuses the usual layouts for these counts.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Sound:
     end_s: float
 
 
+def has_sound(video: Path) -> bool:
+    with opened(video) as container:
+        return bool(container.streams.audio)
+
+
 def matching_sound(
     index: VideoIndex, keys_us: np.ndarray, times_us: np.ndarray, fps: float
 ) -> Sound | None:
@@ -34,9 +41,8 @@ def matching_sound(
     `keys_us` are the key frames' times on the same clock, which may not be the video's own.
     """
     video = index.path
-    with opened(video) as container:
-        if not container.streams.audio:
-            return None
+    if not has_sound(video):
+        return None
     own_us = index.times_us
     if len(keys_us) == len(own_us):
         times_us = np.interp(times_us, keys_us, own_us)
@@ -61,18 +67,19 @@ class SoundTracks:
         self._output = output
         self._tracks = []
         with opened(sound.video) as container:
-            count = len(container.streams.audio)
-        for number in range(count):
-            source = stack.enter_context(opened(sound.video)).streams.audio[number]
-            if source.codec_context is None:
-                warn(f"Sound track {number + 1} of {sound.video} has an unknown codec; left out.")
+            sources = [s.codec_context and (s.rate, s.channels) for s in container.streams.audio]
+        for number, source in enumerate(sources):
+            if not source or source[1] > _MOST_CHANNELS:
+                fault = f"more than {_MOST_CHANNELS} channels" if source else "an unknown codec"
+                warn(f"Sound track {number + 1} of {sound.video} has {fault}, and is left out.")
                 continue
-            rates = av.Codec(codec, "w").audio_rates or [source.rate]
-            rate = source.rate if source.rate in rates else 48_000
-            track = output.add_stream(codec, rate, layout=f"{source.channels}c")
+            rate, channels = source
+            rate = rate if rate in (av.Codec(codec, "w").audio_rates or [rate]) else 48_000
+            layout = _OPUS_LAYOUTS.get(channels) if codec == "libopus" else None
+            track = output.add_stream(codec, rate, layout=layout or f"{channels}c")
             assert isinstance(track, av.AudioStream)
-            track.bit_rate = _BITS_PER_CHANNEL * source.channels
-            self._tracks.append((track, _excerpt(source, sound)))
+            track.bit_rate = _BITS_PER_CHANNEL * channels
+            self._tracks.append((track, stack.enter_context(closing(_excerpt(sound, number)))))
         self._written_s = [0.0] * len(self._tracks)
 
     def write_until(self, time_s: float) -> None:
@@ -87,19 +94,18 @@ class SoundTracks:
             self._output.mux(track.encode(None))
 
 
-def _excerpt(source: av.AudioStream, sound: Sound) -> Iterator[av.AudioFrame]:
-    """Cut to the sample and moved to start at 0, with silence where the track has none."""
-    graph = av.filter.Graph()
-    graph.link_nodes(
-        graph.add_abuffer(template=source),
-        graph.add("atrim", f"start={sound.start_s:.6f}:end={sound.end_s:.6f}"),
-        graph.add("asetpts", f"PTS-({sound.start_s:.6f})/TB"),
-        graph.add("aresample", "async=1:first_pts=0"),
-        graph.add("abuffersink"),
-    ).configure()
-    assert isinstance(source.container, av.container.InputContainer)
-    with suppress(av.EOFError):
-        for frame in chain(source.container.decode(source), [None]):
+def _excerpt(sound: Sound, number: int) -> Generator[av.AudioFrame, None, None]:
+    """A track, cut to the sample and moved to start at 0, with silence where it has none."""
+    with opened(sound.video) as container, suppress(av.EOFError):
+        source, graph = container.streams.audio[number], av.filter.Graph()
+        graph.link_nodes(
+            graph.add_abuffer(template=source),
+            graph.add("atrim", f"start={sound.start_s:.6f}:end={sound.end_s:.6f}"),
+            graph.add("asetpts", f"PTS-({sound.start_s:.6f})/TB"),
+            graph.add("aresample", "async=1:first_pts=0"),
+            graph.add("abuffersink"),
+        ).configure()
+        for frame in chain(container.decode(source), [None]):
             graph.push(frame)
             with suppress(av.BlockingIOError):
                 while True:

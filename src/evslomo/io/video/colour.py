@@ -8,10 +8,22 @@ import cv2
 import numpy as np
 from av.video.reformatter import ColorRange, Interpolation, VideoReformatter
 
-from evslomo.core import Size
+from evslomo.core import InputError, Size
 
 # Colour codes of ITU-T H.273, which FFmpeg shares.
 RGB, BT709, UNSPECIFIED, BT601 = 0, 1, 2, 6
+_UNSUPPORTED = {
+    3: "a reserved code",
+    8: "YCgCo",
+    10: "BT.2020 constant luminance",
+    11: "SMPTE 2085",
+    12: "chroma-derived YCbCr",
+    13: "chroma-derived YCbCr",
+    14: "ICtCp",
+    15: "IPT-C2",
+    16: "YCgCo-Re",
+    17: "YCgCo-Ro",
+}
 
 # Without these flags libswscale is up to four code values off.
 _EXACT = (
@@ -73,6 +85,11 @@ class Converter:
 
     def to_image(self, frame: av.VideoFrame) -> np.ndarray:
         """Grey or RGB over the full range of uint8, or of uint16 for more than 8 bits."""
+        if is_yuv(frame) and (matrix := _UNSUPPORTED.get(frame.colorspace)):
+            raise InputError(
+                f"The video stores its colours as {matrix}, which FFmpeg's scaler cannot convert.",
+                "Convert it first: ffmpeg -i IN -vf zscale=matrix=709 -c:v ffv1 OUT.mkv",
+            )
         grey = len(frame.format.components) < 3 and not frame.format.has_palette
         deep = depth(frame) > 8
         image = self._scaler.reformat(
@@ -89,6 +106,9 @@ class Converter:
 
     def to_frame(self, image: np.ndarray, pixel_format: str, look: Look) -> av.VideoFrame:
         target = av.VideoFrame(0, 0, pixel_format)
+        if 8 < depth(target) < 16 and not is_yuv(target):  # libswscale would dither.
+            values = _scaled(image, (2 ** depth(target) - 1) / 65535)
+            return av.VideoFrame.from_ndarray(values, pixel_format)
         if is_yuv(target) and image.ndim == 2:
             image = cv2.cvtColor(image, cv2.COLOR_GRAY2RGB)
         if image.dtype == np.uint16 and depth(target) == 8:

@@ -11,30 +11,34 @@ class Encoder:
     options: dict[str, str]
 
 
-# Neither lossy encoder looks ahead, so each holds only a few frames, even at 4K.
+# Neither of the first two looks ahead, so each holds only a few frames, even at 4K.
 H264 = Encoder("libx264", {"preset": "superfast", "crf": "16", "bf": "0"})
 VP9 = Encoder(
     "libvpx-vp9",
     {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "14", "b": "0"},
 )
+PRORES = Encoder("prores_ks", {"profile": "hq", "vendor": "apl0"})
 FFV1 = Encoder("ffv1", {"g": "1"})
 GIF = Encoder("gif", {})
+CODECS = {"h264": H264, "vp9": VP9, "prores": PRORES, "ffv1": FFV1, "gif": GIF}
 
 
 @dataclass(frozen=True)
 class Container:
+    """`codecs` are the names in `CODECS` that it can hold, the default first."""
+
     muxer: str
-    encoder: Encoder
+    codecs: tuple[str, ...]
     sound_codec: str | None
     max_fps: float
 
 
 CONTAINERS = {
-    ".mp4": Container("mp4", H264, "aac", 60_000),
-    ".m4v": Container("mp4", H264, "aac", 60_000),
-    ".mov": Container("mov", H264, "aac", 60_000),
-    ".webm": Container("webm", VP9, "libopus", 1000),
-    ".mkv": Container("matroska", FFV1, "flac", 1000),
-    ".avi": Container("avi", FFV1, "pcm_s16le", 1000),
-    ".gif": Container("gif", GIF, None, 50),
+    ".mp4": Container("mp4", ("h264", "vp9"), "aac", 60_000),
+    ".m4v": Container("mp4", ("h264", "vp9"), "aac", 60_000),
+    ".mov": Container("mov", ("h264", "prores"), "aac", 60_000),
+    ".webm": Container("webm", ("vp9",), "libopus", 1000),
+    ".mkv": Container("matroska", ("ffv1", "h264", "vp9", "prores"), "flac", 1000),
+    ".avi": Container("avi", ("ffv1",), "pcm_s16le", 1000),
+    ".gif": Container("gif", ("gif",), None, 50),
 }

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain
@@ -16,12 +16,12 @@ from av.container import OutputContainer
 from evslomo.core import InputError, Size, warn
 from evslomo.io.video.audio import Sound, SoundTracks
 from evslomo.io.video.colour import RGB, Converter, Look, array_format, usual_matrix
-from evslomo.io.video.containers import CONTAINERS, FFV1, GIF, H264, VP9, Container, Encoder
+from evslomo.io.video.containers import CODECS, FFV1, GIF, H264, PRORES, VP9, Container, Encoder
 
 # Where libswscale puts halved colour samples; untagged, decoders would move them half a pixel.
 _CHROMA_SITE = {"chroma_sample_location": "center"}
-# NUT keeps packets as the encoder made them, where other containers rewrite H.264.
-_PIECE_FORMAT = "nut"
+# The index goes first, for streaming; and tags with names of our own are kept.
+_QUICKTIME_OPTIONS = {"movflags": "+faststart+use_metadata_tags"}
 
 
 def exact_rate(fps: float) -> Fraction:
@@ -32,43 +32,113 @@ def exact_rate(fps: float) -> Fraction:
     return Fraction(fps).limit_denominator(10_000)
 
 
-def encoding(
-    container: Container, image: np.ndarray, source: Look | None
-) -> tuple[Encoder, str, Look]:
-    """The encoder, pixel format and tags for frames like `image` from a video like `source`."""
-    size, deep = Size.of(image), image.dtype == np.uint16
-    encoder, look = container.encoder, source or Look(RGB)
-    if encoder is GIF:
-        return encoder, "rgb24", Look(RGB, full_range=True)
-    if encoder is FFV1:
-        # AVI has no colour tags, so only RGB is safe in it.
-        if look.matrix == RGB or container.muxer == "avi":
-            planes = {"rgb24": "bgr0", "rgb48le": "gbrp16le"}
-            stored = planes.get(array_format(image), array_format(image))
-            return encoder, stored, replace(look, matrix=RGB, full_range=True)
-        bits = next(bits for bits in (10, 12, 16) if bits >= look.bits)
-        return encoder, f"yuv444p{bits}le" if deep else "yuv444p", look
-    if look.matrix == RGB:
-        look = replace(look, matrix=usual_matrix(size), full_range=False)
-    chroma = "420"
-    if encoder is H264 and (size.width % 2 or size.height % 2):
-        # H.264 has odd sizes only in 4:4:4, which browsers and phones refuse; VP9 has them in
-        # 4:2:0, but cannot go in a QuickTime file, and PyAV's build of it stops at 8 bits.
-        if container.muxer == "mp4" and not deep:
-            encoder = VP9
-        else:
-            chroma = "444"
-    return encoder, f"yuv{chroma}p10le" if deep and encoder is H264 else f"yuv{chroma}p", look
+@dataclass(frozen=True)
+class Video:
+    """A video that is to be written. Its images have one shape and type.
+
+    `codec` is a name in `CODECS`, or None for the container's default. `source` is how the video
+    that the frames come from stores its colours. `tags` go into the file's metadata. `bits`
+    is the depth of the camera that 16-bit images come from, if known.
+    """
+
+    container: Container
+    codec: str | None
+    fps: float
+    source: Look | None
+    sound: Sound | None
+    tags: dict[str, str]
+    bits: int | None
+
+    @property
+    def has_pieces(self) -> bool:
+        """Whether parts can be encoded apart. A GIF's frames depend on its first one."""
+        return self.container.muxer != "gif"
+
+    def write(self, images: Iterator[np.ndarray], path: Path) -> int:
+        """Returns the number of images."""
+        first = next(images)
+        picture = _Picture(self, path, first)
+        return self._write(picture, partial(picture.encode, chain([first], images)))
+
+    def write_piece(self, images: Iterator[np.ndarray], piece: Path, path: Path) -> None:
+        """Encode some of the images of the video at `path`, for `join`."""
+        first = next(images)
+        picture = _Picture(self, path, first)
+        # NUT keeps packets as the encoder made them, where others rewrite H.264; it lacks ProRes.
+        with av.open(f"file:{piece}", "w", "mov" if picture.encoder is PRORES else "nut") as output:
+            output.metadata["comment"] = json.dumps([first.shape, first.dtype.name])
+            for packet in picture.encode(chain([first], images), picture.add_to(output)):
+                output.mux(packet)
+
+    def join(self, pieces: Sequence[Path], path: Path) -> int:
+        """Like `write`, from pieces, which are not encoded again."""
+        with av.open(f"file:{pieces[0]}") as stored:
+            picture = _Picture(self, path, np.empty(*json.loads(stored.metadata["comment"])))
+        return self._write(picture, partial(picture.copy, pieces))
+
+    def _write(
+        self, picture: "_Picture", packets: Callable[[av.VideoStream], Iterator[av.Packet]]
+    ) -> int:
+        name, container, rate = picture.path.name, self.container, picture.rate
+        if self.fps > container.max_fps:
+            warn(f"{name} plays at {rate} fps, the most its format allows, not at {self.fps:g}.")
+        if picture.like.dtype == np.uint16 and picture.encoder in (VP9, GIF):
+            warn(f"{name} has 8 bits a channel. For more, write .mkv, .tif or a folder of images.")
+        options = _QUICKTIME_OPTIONS if container.muxer in ("mp4", "mov") else {}
+
+        with ExitStack() as stack:
+            output = av.open(f"file:{picture.path}", "w", container.muxer, dict(options))
+            stack.enter_context(output).metadata.update(self.tags)
+            stream, tracks, count = picture.add_to(output), None, 0
+            if self.sound and container.sound_codec:
+                tracks = SoundTracks(self.sound, output, container.sound_codec, stack)
+            for packet in packets(stream):
+                output.mux(packet)
+                count += 1
+                if tracks:
+                    tracks.write_until(float(count / rate))
+            if tracks:
+                tracks.finish()
+        return count
+
+    def encoding(self, image: np.ndarray) -> tuple[Encoder, str, Look]:
+        """The encoder, pixel format and colour tags for frames like `image`."""
+        size, deep, muxer = Size.of(image), image.dtype == np.uint16, self.container.muxer
+        encoder, look = CODECS[self.codec or self.container.codecs[0]], self.source or Look(RGB)
+        if encoder is GIF:
+            return encoder, "rgb24", Look(RGB, full_range=True)
+        if encoder is FFV1:
+            # AVI has no colour tags, so only RGB is safe in it.
+            if look.matrix == RGB or muxer == "avi":
+                planes = {"rgb24": "bgr0", "rgb48le": "gbrp16le"}
+                stored = planes.get(array_format(image), array_format(image))
+                if deep and self.bits in (10, 12, 14):  # Its own values, at normal brightness.
+                    stored = stored.replace("16", str(self.bits))
+                return encoder, stored, replace(look, matrix=RGB, full_range=True)
+            bits = next(bits for bits in (10, 12, 16) if bits >= look.bits)
+            return encoder, f"yuv444p{bits}le" if deep else "yuv444p", look
+        if look.matrix == RGB:
+            look = replace(look, matrix=usual_matrix(size), full_range=False)
+        if encoder is PRORES:  # It has no flag for the range.
+            return encoder, "yuv422p10le", replace(look, full_range=False)
+        chroma = "420"
+        if encoder is H264 and (size.width % 2 or size.height % 2):
+            # H.264 has odd sizes only in 4:4:4, which browsers and phones refuse; VP9 has them in
+            # 4:2:0, but cannot go in a QuickTime file, and PyAV's build of it stops at 8 bits.
+            if muxer == "mp4" and not deep and not self.codec:
+                encoder = VP9
+            else:
+                chroma = "444"
+        return encoder, f"yuv{chroma}p10le" if deep and encoder is H264 else f"yuv{chroma}p", look
 
 
 class _Picture:
     """The video track for images like `like` in the file at `path`."""
 
-    def __init__(self, path: Path, like: np.ndarray, fps: float, source: Look | None) -> None:
-        self.path, self.like, self.fps = path, like, fps
-        self.container = CONTAINERS[path.suffix.lower()]
-        self.encoder, self.pixel_format, self.look = encoding(self.container, like, source)
-        self.rate = exact_rate(min(fps, self.container.max_fps))
+    def __init__(self, video: Video, path: Path, like: np.ndarray) -> None:
+        self.path, self.like = path, like
+        self.encoder, self.pixel_format, self.look = video.encoding(like)
+        self.rate = exact_rate(min(video.fps, video.container.max_fps))
 
     def add_to(self, output: OutputContainer) -> av.VideoStream:
         options = self.encoder.options | _CHROMA_SITE
@@ -84,7 +154,7 @@ class _Picture:
             codec.open()
         except av.FFmpegError as error:
             raise InputError(
-                f"{self.path.name} cannot hold {Size.of(self.like)} frames at {self.fps:g} fps.",
+                f"{self.path.name} cannot hold {Size.of(self.like)} frames at {self.rate} fps.",
                 "Write an .mkv file or a folder of images.",
             ) from error
         return stream
@@ -94,6 +164,7 @@ class _Picture:
         frames = (converter.to_frame(image, self.pixel_format, self.look) for image in images)
         for count, frame in enumerate(_with_palettes(frames) if self.encoder is GIF else frames):
             frame.pts, frame.time_base = count, 1 / self.rate
+            frame.color_primaries, frame.color_trc = self.look.primaries, self.look.transfer
             yield from stream.encode(frame)
         yield from stream.encode(None)
 
@@ -101,7 +172,7 @@ class _Picture:
         """No encoder here reorders frames, so packets need only be numbered through."""
         count = 0
         for piece in pieces:
-            with av.open(f"file:{piece}", format=_PIECE_FORMAT) as stored:
+            with av.open(f"file:{piece}") as stored:
                 if (
                     stored.streams.video[0].codec_context.extradata
                     != stream.codec_context.extradata
@@ -115,65 +186,6 @@ class _Picture:
                     packet.pts, packet.dts, packet.duration = count, count, 1
                     count += 1
                     yield packet
-
-
-def write_video(
-    images: Iterator[np.ndarray],
-    path: Path,
-    fps: float,
-    source: Look | None = None,
-    sound: Sound | None = None,
-) -> int:
-    """Encode images of one shape and type by the path's suffix. Returns their number."""
-    first = next(images)
-    picture = _Picture(path, first, fps, source)
-    return _write(picture, partial(picture.encode, chain([first], images)), sound)
-
-
-def write_piece(
-    images: Iterator[np.ndarray], piece: Path, video: Path, fps: float, source: Look | None
-) -> None:
-    """Encode some of the images of `video`, for `join_pieces`. A GIF cannot be made this way."""
-    first = next(images)
-    picture = _Picture(video, first, fps, source)
-    with av.open(f"file:{piece}", "w", _PIECE_FORMAT) as output:
-        output.metadata["image"] = json.dumps([first.shape, first.dtype.name])
-        for packet in picture.encode(chain([first], images), picture.add_to(output)):
-            output.mux(packet)
-
-
-def join_pieces(
-    pieces: Sequence[Path], path: Path, fps: float, source: Look | None, sound: Sound | None
-) -> int:
-    """Like `write_video`, from pieces, which are not encoded again."""
-    with av.open(f"file:{pieces[0]}", format=_PIECE_FORMAT) as stored:
-        picture = _Picture(path, np.empty(*json.loads(stored.metadata["image"])), fps, source)
-    return _write(picture, partial(picture.copy, pieces), sound)
-
-
-def _write(
-    picture: _Picture, packets: Callable[[av.VideoStream], Iterator[av.Packet]], sound: Sound | None
-) -> int:
-    path, container, rate, fps = picture.path, picture.container, picture.rate, picture.fps
-    if fps > container.max_fps:
-        warn(f"{path.name} plays at {rate} fps, the most that its format allows, not at {fps:g}.")
-    if picture.like.dtype == np.uint16 and picture.encoder in (VP9, GIF):
-        warn(f"{path.name} has 8 bits a channel. For more, write .mp4, .mkv or a folder of images.")
-    options = {"movflags": "+faststart"} if container.muxer in ("mp4", "mov") else {}
-
-    with ExitStack() as stack:
-        output = stack.enter_context(av.open(f"file:{path}", "w", container.muxer, options))
-        stream, tracks, count = picture.add_to(output), None, 0
-        if sound and container.sound_codec:
-            tracks = SoundTracks(sound, output, container.sound_codec, stack)
-        for packet in packets(stream):
-            output.mux(packet)
-            count += 1
-            if tracks:
-                tracks.write_until(float(count / rate))
-        if tracks:
-            tracks.finish()
-    return count
 
 
 def _with_palettes(frames: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
