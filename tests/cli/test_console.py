@@ -5,7 +5,7 @@ import sys
 SCRIPT = r"""if True:
     import sys, evslomo.cli
     def app():
-        print("5 µs, 2°, ü\\\n" * 9999)
+        print("5 µs, 2°, ü\n" * 9999)
         print("done", file=sys.stderr)
     evslomo.cli.app = app
     evslomo.cli.main()

@@ -108,7 +108,7 @@ def test_an_output_that_does_not_fit_the_options_is_refused(tmp_path, name, opti
 
 def test_sound_is_not_left_out_in_silence(tmp_path):
     clips.save_clicks(tmp_path / "v.mp4", 3)
-    with pytest.warns(evslomo.InputWarning, match="will lack the sound"):
+    with pytest.warns(evslomo.InputWarning, match="will lack .*sound"):
         evslomo.convert(tmp_path / "v.mp4", tmp_path / "scene")
 
 

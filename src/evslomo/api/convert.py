@@ -53,17 +53,9 @@ def rewrite(source: Recording | str | Path, output: Path, options: ConvertOption
     recording = as_recording(source, options)
     holds = None if hdf5 else SCENE_FILES
     check_output(output, options.overwrite, recording, options.rig, holds=holds)
-    if lacking := _not_written(recording):
-        warn(f"{output} will lack {', '.join(lacking)}; keep {recording.name} for that.")
+    if recording.unread:
+        warn(f"{output} will lack {', '.join(recording.unread)}; keep {recording.name} for that.")
     (write_hdf5 if hdf5 else write_scene)(_chosen(recording, options), output, options.overwrite)
-
-
-def _not_written(recording: Recording) -> list[str]:
-    if not recording.video:
-        return list(recording.unread)
-    from evslomo.io.video.audio import has_sound
-
-    return [*recording.unread, *["the sound"] * has_sound(recording.video.path)]
 
 
 def _chosen(source: Recording, options: ConvertOptions) -> Recording:
