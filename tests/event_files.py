@@ -133,7 +133,7 @@ def event_array(events):
     return ros1_message(int(events.t[0]), (WIDTH, HEIGHT), body)
 
 
-def write_bag(path, messages, compression=None):
+def write_bag(path, messages, compression=None, step_us=1):
     """A ROS 1 bag of (topic, type, bytes), written by `rosbags`."""
     from rosbags.rosbag1 import Writer
 
@@ -146,7 +146,7 @@ def write_bag(path, messages, compression=None):
         for n, (topic, kind, data) in enumerate(messages):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, msgdef="x", md5sum="0")
-            writer.write(connections[topic], n, data)
+            writer.write(connections[topic], n * step_us * 1000, data)
 
 
 def write_ros1(path, events, compression=None, per_message=50):

@@ -1,5 +1,6 @@
 """Four flat frames and random events, for readers and writers to give back unchanged."""
 
+import cv2
 import numpy as np
 from event_files import rows, some_events
 
@@ -16,3 +17,13 @@ def assert_whole(recording):
     assert recording.events.size == SIZE
     assert recording.frames.times_us.tolist() == TIMES.tolist()
     assert np.array_equal([frame.image for frame in recording.frames], IMAGES)
+
+
+def save_images(folder, times=TIMES, images=IMAGES, names=None):
+    folder.mkdir(parents=True, exist_ok=True)
+    for n, image in enumerate(images):
+        name = names[n] if names else f"{n:06d}.png"
+        cv2.imwrite(str(folder / name), image[..., ::-1] if image.ndim == 3 else image)
+    if times is not None:
+        np.savetxt(folder / "timestamp.txt", times, "%d")
+    return folder

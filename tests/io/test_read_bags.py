@@ -1,8 +1,12 @@
 """ROS 1 and ROS 2 bags."""
 
+import pickle
 import struct
 import sys
+from dataclasses import replace
 
+import cv2
+import numpy as np
 import pytest
 from event_files import (
     HEIGHT,
@@ -126,3 +130,63 @@ def test_a_cut_ros2_bag_gives_its_good_part(data, tmp_path):
         found = rows(evslomo.open(tmp_path))
     assert len(found) > 40_000 and found == rows(evslomo.open(whole))[: len(found)]
     assert [entry.name for entry in tmp_path.iterdir()] == ["cut.db3"]
+
+
+def test_libcaer_packets(path):
+    base_us = 1_700_000_000_000_000
+    plain = struct.pack("<IiIi", 3 << 17 | 4 << 2 | 3, 2**31 - 1, 5 << 17 | 6 << 2 | 1, 2)
+    write_bag(path, [packet_message(0, 0, b"libcaer", plain, base_us * 1000)])
+    wrap_us = base_us + 2**31
+    assert rows(evslomo.open(path)) == [(3, 4, wrap_us - 1, 1), (5, 6, wrap_us + 2, -1)]
+
+    words = struct.pack("<7H", 0x2007, 0x3809, 0x0001, 0x1005, 0x4010, 0x5081, 0x5002)
+    write_bag(path, [packet_message(0, 0, b"libcaer_cmp", words, base_us * 1000)])
+    column = [(7, y, base_us + 4096 + 5, -1) for y in (16, 23, 25)]
+    assert rows(evslomo.open(path)) == [(7, 9, base_us, 1), *column]
+
+
+def test_libcaer_bags_from_cameras(data):
+    a, b = (
+        Events.concatenate(evslomo.open(data / f"formats/ros2_libcaer_{n}").events) for n in "ab"
+    )
+    assert (np.sum(a.p > 0), np.sum(a.p < 0), a.t[0]) == (211_043, 360_223, 1744227144732712)
+    assert (np.sum(b.p > 0), b.t[0]) == (181_908, 1702309120762236)
+    assert (b.x.sum(), b.y.sum()) == (111_651_612, 82_801_007)
+
+
+def compressed_message(time_us, image):
+    header = ros1_message(time_us, (0, 0), b"")[:-8]
+    body = text(b"rgb8; png compressed bgr8") + text(cv2.imencode(".png", image)[1].tobytes())
+    return "/image/compressed", "sensor_msgs/msg/CompressedImage", header + body
+
+
+def test_compressed_images_beside_the_dv_drivers_events(path):
+    images = [np.full((4, 6, 3), (n, 100, 200), np.uint8) for n in range(2)]
+    messages = [compressed_message(1000 + 40_000 * n, image) for n, image in enumerate(images)]
+    messages += [("/events", "dv_ros2_msgs/msg/EventArray", event_array(EVENTS))]
+    write_bag(path, [*messages, ("/imu", "sensor_msgs/msg/Imu", bytes(40))])
+    recording = pickle.loads(pickle.dumps(evslomo.open(path)))
+    assert [(f.time_us, f.image[0, 0].tolist()) for f in recording.frames] == [
+        (1000, [200, 100, 0]),
+        (41_000, [200, 100, 1]),
+    ]
+    assert (rows(recording), recording.unread) == (rows(EVENTS), ("/imu",))
+
+    write_bag(path, [*messages[:2], ("/events", "new_msgs/msg/EventList", bytes(40))])
+    with pytest.warns(InputWarning, match=r"/events \(new_msgs/EventList\) was left out"):
+        evslomo.open(path)
+
+
+def test_images_without_stamps_are_timed_by_their_arrival(path):
+    write_bag(path, [image_message("/image", 0, b"mono8", b"ab")] * 3, step_us=40_000)
+    with pytest.warns(InputWarning, match="timed by their arrival"):
+        assert evslomo.open(path).frames.times_us.tolist() == [0, 40_000, 80_000]
+
+
+def test_stray_timestamps_are_named_and_left_out(path):
+    events = some_events(start_us=5_000_000)
+    stray = np.isin(np.arange(500), [100, 101, 400])
+    mistimed = replace(events, t=events.t - 999_000 * stray)
+    write_bag(path, [("/events", "dvs_msgs/msg/EventArray", event_array(mistimed))])
+    with pytest.warns(InputWarning, match="3 events have stray timestamps"):
+        assert rows(evslomo.open(path)) == rows(events[~stray])

@@ -1,5 +1,6 @@
 """What is particular to each camera's format."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -84,6 +85,12 @@ def test_garbage_inside_a_raw_file_ends_it(path):
         )
 
 
+def test_a_lone_reserved_word_is_skipped(path):
+    words = evt3_words(EVENTS).tolist()
+    with pytest.warns(InputWarning, match="1 words of a reserved type were skipped"):
+        assert rows(open_evt3(path, [*words[:301], 0x9000, *words[301:]])) == rows(EVENTS)
+
+
 def test_evt2_triggers_and_wrap(path):
     words = [
         0x8FFFFFFF,
@@ -151,6 +158,30 @@ def test_dvs128_addresses(path):
     assert edges(recording.triggers) == [[15, 1, 0]]
 
 
+@pytest.mark.parametrize("chip", ["unknown", "ch.unizh.ini.jaer.chip.retina.DVS640"])
+def test_dvs640_addresses(path, chip):
+    number = np.arange(4000)
+    x, y, on = 37 * number % 640, 11 * number % 480, number % 3 == 0
+    write_aedat2(path, np.c_[2048 * (479 - y) + 2 * (639 - x) + on, 25 * number], chip)
+    recording = evslomo.open(path)
+    found = Events.concatenate(recording.events)
+    assert (len(found), np.sum(found.p > 0), len(recording.triggers)) == (4000, 1334, 0)
+    assert (found.x.sum(), found.y.sum()) == (1_277_040, 955_440)
+
+
+def test_an_unnamed_chip_is_taken_only_where_the_data_confirm_it(path):
+    write_aedat2(path, EVENTS, "unknown")
+    assert rows(evslomo.open(path)) == rows(EVENTS)
+    corner = EVENTS[(EVENTS.x > 200) & (EVENTS.y > 150)]
+    write_aedat2(path, corner, "unknown")
+    with pytest.raises(InputError, match=r"--event-size, such as .*240x180 or 346x260"):
+        evslomo.open(path)
+    assert rows(evslomo.open(path, event_size="346x260")) == rows(corner)
+    write_aedat2(path, np.c_[np.random.default_rng(0).integers(2**31, size=500), EVENTS.t], "x")
+    with pytest.raises(InputError, match="not those of a DAVIS"):
+        evslomo.open(path)
+
+
 def test_davis_frames_among_events_imu_and_edges(path):
     y, x = np.indices((HEIGHT, WIDTH)).reshape(2, -1)
     pixel, ramp = 1 << 31 | y << 22 | x << 12, np.arange(len(x)) // 100
@@ -169,7 +200,7 @@ def test_davis_frames_among_events_imu_and_edges(path):
     assert np.array_equal(frame.image >> 6, (x + y + 1).reshape(HEIGHT, WIDTH)[::-1])
 
 
-def write_aedat4(path, images, compression="LZ4"):
+def write_aedat4(path, images, compression="LZ4", corner=(0, 0)):
     dv = pytest.importorskip("dv_processing")
     kind = getattr(dv.CompressionType, compression)
     config = dv.io.MonoCameraWriter.DAVISConfig("DAVIS346", (WIDTH, HEIGHT), kind)
@@ -181,7 +212,7 @@ def write_aedat4(path, images, compression="LZ4"):
         for x, y, t, p in rows(EVENTS[n * 100 : n * 100 + 100]):
             store.push_back(t, x, y, p > 0)
         writer.writeEvents(store)
-        writer.writeFrame(dv.Frame(20_000 * n + 1000, 4000, 0, 0, image, dv.FrameSource.SENSOR))
+        writer.writeFrame(dv.Frame(20_000 * n + 1000, 4000, *corner, image, dv.FrameSource.SENSOR))
         writer.writeTrigger(dv.Trigger(20_000 * n + 1000, dv.TriggerType(1 + n % 2)))
 
 
@@ -201,6 +232,28 @@ def test_aedat4_written_by_dv(tmp_path, compression, monkeypatch):
     (frame,) = recording.frames.select([3])
     assert (frame.time_us, frame.exposure_us) == (63_000, 4000)
     assert frame.image[0, 0].tolist() == [200, 100, 3]  # DV's images are BGR.
+    assert rows(pickle.loads(pickle.dumps(recording))) == rows(EVENTS)
+
+
+def test_aedat4_frames_of_a_region_get_the_events_of_that_region(tmp_path):
+    write_aedat4(tmp_path / "a.aedat4", [np.zeros((150, 200), np.uint8)] * 5, corner=(100, 80))
+    recording = evslomo.open(tmp_path / "a.aedat4")
+    inside = [(x - 100, y - 80, t, p) for x, y, t, p in rows(EVENTS)]
+    assert rows(recording) == [row for row in inside if 0 <= row[0] < 200 and 0 <= row[1] < 150]
+    assert recording.events.size == recording.frames.size == (200, 150)
+    assert recording.unread == ("the events outside the frames",)
+
+
+def test_aedat4_from_jaer_is_upright_and_bright(tmp_path):
+    image = np.zeros((HEIGHT, WIDTH), np.uint16)
+    image[0] = 1023
+    write_aedat4(tmp_path / "a.aedat4", [image] * 5)
+    data = (tmp_path / "a.aedat4").read_bytes()
+    data = data.replace(b"MonoCameraWriter</attr>", b"jAER</attr>".ljust(23))
+    (tmp_path / "a.aedat4").write_bytes(data.replace(b'<node name="2"', b'<node name="j"'))
+    recording = evslomo.open(tmp_path / "a.aedat4")
+    assert rows(recording) == [(x, HEIGHT - 1 - y, t, p) for x, y, t, p in rows(EVENTS)]
+    assert next(iter(recording.frames)).image[[0, -1], 0].tolist() == [0, 65535]
 
 
 @pytest.fixture(scope="module")
@@ -243,3 +296,15 @@ def test_aedat4_frames_equal_the_exported_scene(data):
     ours = evslomo.open(data / "formats/davis346_road.aedat4").frames
     for a, b in zip(ours, evslomo.open(data / "scenes/real/road").frames, strict=True):
         assert a.time_us == b.time_us and np.array_equal(a.image, b.image)
+
+
+def test_aedat4_agrees_with_the_aedat_package(data):
+    aedat = pytest.importorskip("aedat")
+    path = data / "formats/davis346_flicker.aedat4"
+    recording, packets = evslomo.open(path), list(aedat.Decoder(path))
+    theirs = [packet["frame"] for packet in packets if "frame" in packet]
+    for frame, other in zip(recording.frames, theirs, strict=True):
+        assert frame.exposure_us == other["exposure_end_t"] - other["exposure_begin_t"]
+        assert np.array_equal(frame.image, other["pixels"])
+    edges_us = np.concatenate([p["triggers"]["t"] for p in packets if "triggers" in p])
+    assert recording.triggers.t.tolist() == sorted(edges_us)

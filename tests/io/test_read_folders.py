@@ -1,31 +1,22 @@
 """Folders, datasets and pairs of files."""
 
+import pickle
 import warnings
 import zipfile
 from dataclasses import replace
 
-import cv2
 import h5py
 import numpy as np
 import pytest
 from event_files import rows, some_events
 from numpy.lib import format as npy
-from small_recording import EVENTS, IMAGES, SIZE, TIMES, assert_whole
+from small_recording import EVENTS, IMAGES, SIZE, TIMES, assert_whole, save_images
 
 import evslomo
 from evslomo.core import Events, InputError, InputWarning, Size, limits
 from evslomo.io.formats import npz
 
 pytestmark = pytest.mark.filterwarnings("error::evslomo.core.InputWarning")
-
-
-def save_images(folder, times=TIMES, images=IMAGES):
-    folder.mkdir(parents=True, exist_ok=True)
-    for n, image in enumerate(images):
-        cv2.imwrite(str(folder / f"{n:06d}.png"), image[..., ::-1])
-    if times is not None:
-        np.savetxt(folder / "timestamp.txt", times, "%d")
-    return folder
 
 
 def open_pair(folder, times=TIMES, **changes):
@@ -219,6 +210,28 @@ def test_bs_ergb(tmp_path):
         assert rows(evslomo.open(tmp_path)) == rows(events.during(TIMES[:2]))
 
 
+def test_whole_pixels_in_a_file_for_each_gap_are_not_scaled(tmp_path):
+    save_images(tmp_path / "images")
+    save_gaps(tmp_path / "events")
+    assert_whole(evslomo.open(tmp_path))
+    larger = some_events(2000, 1_000_000, 120_000, (640, 480))
+    save_gaps(tmp_path / "other", events=larger)
+    assert rows(evslomo.open(tmp_path, events=tmp_path / "other")) == rows(larger)
+
+
+def test_vid2e(tmp_path):
+    save_images(tmp_path / "seq/imgs", None)
+    np.savetxt(tmp_path / "seq/timestamps.txt", TIMES / 1e6)
+    (tmp_path / "events").mkdir()
+    for n, part in enumerate((EVENTS[:900], EVENTS[900:])):
+        np.savez(tmp_path / f"events/{n:010d}.npz", **vars(part) | {"t": part.t * 1000})
+    with pytest.warns(InputWarning, match="read as nanoseconds"):
+        assert_whole(evslomo.open(tmp_path / "seq", events=tmp_path / "events"))
+    (tmp_path / "seq/timestamps.txt").unlink()
+    (tmp_path / "seq/fps.txt").write_text("25\n")
+    assert evslomo.open(tmp_path / "seq").frames.times_us.tolist() == list(TIMES - TIMES[0])
+
+
 def test_hs_ergb(tmp_path):
     save_images(tmp_path / "images_corrected", images=IMAGES + IMAGES[:1])
     save_gaps(tmp_path / "events_aligned", first=1, kind=np.float32)
@@ -273,6 +286,46 @@ def test_dsec(tmp_path):
     recording = evslomo.open(tmp_path)
     assert rows(recording) == rows(replace(EVENTS, t=EVENTS.t + offset_us))
     assert recording.frames.times_us[0] == 50_001_000_000
+
+
+def test_dsec_by_camera_with_its_exposures(tmp_path):
+    for side, events in (("left", EVENTS[:9]), ("right", EVENTS)):
+        save_images(
+            tmp_path / f"images/{side}/rectified", None, IMAGES[:: 1 - 2 * (side == "left")]
+        )
+        header = "exposure_start_timestamp_us, exposure_end_timestamp_us"
+        listed = tmp_path / f"images/{side}/exposure_timestamps.txt"
+        np.savetxt(listed, np.c_[TIMES - 700, TIMES + 700], "%d", ", ", header=header)
+        (tmp_path / f"events/{side}").mkdir(parents=True)
+        with h5py.File(tmp_path / f"events/{side}/events.h5", "w") as file:
+            file.create_group("events").update(vars(events))
+    recording = evslomo.open(tmp_path, camera="right")
+    assert_whole(recording)
+    assert recording.frames.exposures_us.tolist() == [1400] * 4
+
+
+def test_v2e_hdf5(tmp_path):
+    with h5py.File(tmp_path / "v2e.h5", "w") as file:
+        file["events"] = np.uint32(np.c_[EVENTS.t, EVENTS.x, EVENTS.y, EVENTS.p > 0])
+        file["frame"], file["frame_ts"], file["frame_idx"] = IMAGES, np.uint32(TIMES), range(4)
+    assert_whole(pickle.loads(pickle.dumps(evslomo.open(tmp_path / "v2e.h5"))))
+
+
+def test_m3ed(tmp_path):
+    with h5py.File(tmp_path / "m3ed.h5", "w") as file:
+        file.create_group("prophesee/left").update(vars(EVENTS))
+        file["prophesee/left/calib/resolution"] = [1280, 720]
+        file["ovc/ts"], file["ovc/ts_map_prophesee_left_t"] = TIMES, range(4)
+        file["ovc/left/data"] = np.array(IMAGES)[..., 1:2]
+        file["ovc/rgb/data"] = np.array(IMAGES)[..., ::-1]
+        file["ouster/data"], file["ouster/ts_start"] = np.zeros((4, 8, 9), "u1"), TIMES
+    with pytest.warns(InputWarning, match="reading /ovc/left/data; --camera can choose /ovc/rgb"):
+        assert next(iter(evslomo.open(tmp_path / "m3ed.h5").frames)).image.shape == SIZE.shape
+    recording = evslomo.open(tmp_path / "m3ed.h5", camera="rgb")
+    assert (rows(recording), recording.events.size) == (rows(EVENTS), (1280, 720))
+    assert np.array_equal([frame.image for frame in recording.frames], IMAGES)
+    assert recording.frames.times_us.tolist() == TIMES.tolist()
+    assert {"/ouster", "/ovc/left"} <= set(recording.unread)
 
 
 def test_eds(tmp_path):

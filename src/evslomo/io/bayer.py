@@ -19,10 +19,12 @@ _MOSAIC_RATIO = 1.25
 _LEAST_SIDE_PX = 32  # Below it, noise can reach that ratio.
 
 
-def demosaiced(frames: FrameStream, path: Path, pattern: str | None) -> FrameStream:
+def demosaiced(
+    frames: FrameStream, first: np.ndarray, path: Path, pattern: str | None
+) -> FrameStream:
     """The frames in colour if `pattern` names their mosaic. Without one, a mosaic is refused.
 
-    Pixels show where green lies, but not which of the other two is red.
+    The `first` image shows where green lies, but not which of the other two colours is red.
     """
     pattern = pattern and pattern.lower()
     if pattern not in (None, "none", *CONVERSIONS):
@@ -31,16 +33,15 @@ def demosaiced(frames: FrameStream, path: Path, pattern: str | None) -> FrameStr
         )
     if pattern == "none":
         return frames
-    image = next(frames.read([0]))
     if pattern is None:
-        if choices := _mosaics(image):
+        if choices := _mosaics(first):
             raise InputError(
                 f"The frames of {path} are raw: they hold a Bayer colour mosaic.",
                 f"Pass --bayer {choices[0]}, or --bayer {choices[1]} if red and blue come out "
                 "swapped. --bayer none keeps them grey.",
             )
         return frames
-    if image.ndim == 3:
+    if first.ndim == 3:
         raise InputError(f"The frames of {path} are in colour already.", "Leave out --bayer.")
     return frames.map(partial(demosaic, pattern))
 

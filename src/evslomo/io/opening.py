@@ -44,9 +44,7 @@ def open_recording(path: Path, hints: Hints) -> Recording:
         frames = _timed(frames, replace(listed, units=[_confirmed_unit(listed, recording.events)]))
 
     if frames:
-        if frames.bits is None:
-            frames = frames.at_full_range(path, hints.use("bit_depth"))
-        frames = demosaiced(frames, path, hints.use("bayer"))
+        frames = _developed(frames, path, hints)
     elif recording.events is None:
         raise InputError(f"{path} holds neither frames nor events.", "Record or export it again.")
     for option, value in hints.options.items():
@@ -58,6 +56,14 @@ def open_recording(path: Path, hints: Hints) -> Recording:
 def _timed(frames: FrameStream, listed: FrameTimes) -> FrameStream:
     exposures_us = frames.exposures_us if listed.exposures_us is None else listed.exposures_us
     return replace(frames, times_us=listed.times_us, exposures_us=exposures_us)
+
+
+def _developed(frames: FrameStream, path: Path, hints: Hints) -> FrameStream:
+    """From a sensor's raw values to pictures: over the full range, and without a mosaic."""
+    first, bit_depth = next(frames.read([0])), hints.options.get("bit_depth")
+    if frames.bits is None and (first.dtype == np.uint16 or bit_depth not in (None, 8)):
+        frames = frames.at_full_range(path, hints.use("bit_depth"))
+    return demosaiced(frames, first, path, hints.use("bayer"))
 
 
 def _with_events(recording: Recording, path: Path, hints: Hints) -> Recording:

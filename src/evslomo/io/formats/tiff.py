@@ -45,7 +45,7 @@ def count_images(path: Path) -> int:
     with _opened(path) as tiff:
         first, facts = tiff.pages.first, tiff.imagej_metadata or {}
         check_frame_size(Size(first.imagewidth, first.imagelength), path)
-        if facts.get("channels", 1) > 1 or min(facts.get(n, 1) for n in ("slices", "frames")) > 1:
+        if sum(facts.get(axis, 1) > 1 for axis in ("channels", "slices", "frames")) > 1:
             raise InputError(
                 f"{path} is a hyperstack, with channels or slices besides its frames.",
                 "Save one of them, or convert it to RGB, in ImageJ.",

@@ -60,7 +60,7 @@ def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> 
         shown = f", and the frames from {frames_us[0]} to {frames_us[-1]} µs"
     if not fitting:
         fitting = list(ranges)[:1]
-        if fitting == [usual] == ["us"] and len(sample) > 20 and not np.any(sample % 1000):
+        if fitting == [usual] == ["us"] and not np.any(sample % 1000) and len(set(sample)) > 20:
             warn(f"{path}: all times end in 000. If they are nanoseconds, pass --time-unit ns.")
     if len(fitting) != 1:
         raise InputError(
