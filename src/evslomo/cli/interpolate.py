@@ -8,6 +8,7 @@ import evslomo
 from evslomo.api.interpolate_options import FilesOptions
 from evslomo.cli._options import Output, with_records
 from evslomo.cli._progress import with_progress
+from evslomo.cli._startup import importing
 
 
 @with_records
@@ -26,7 +27,8 @@ def interpolate(
     With several sources, {name} in OUT stands for each one's name. After an interruption, the
     same command carries on where it stopped.
     """
-    from evslomo.api.interpolate_files import write_all
+    with importing():
+        from evslomo.api.interpolate_files import write_all
 
     batch = write_all(
         sources,

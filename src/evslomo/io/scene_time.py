@@ -62,4 +62,5 @@ def _rate(times_us: np.ndarray) -> float | None:
         return None
     steps, length_us = len(times_us) - 1, int(times_us[-1] - times_us[0])
     rates = (float(f"{1e6 * steps / max(length_us, 1):.{digits}g}") for digits in range(1, 18))
-    return next((rate for rate in rates if abs(1e6 * steps / rate - length_us) < 1), None)
+    slack_us = max(1, length_us * 1e-6)  # No camera's clock is better than a part in a million.
+    return next((rate for rate in rates if abs(1e6 * steps / rate - length_us) < slack_us), None)

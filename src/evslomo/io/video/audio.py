@@ -28,11 +28,6 @@ class Sound:
     end_s: float
 
 
-def has_sound(video: Path) -> bool:
-    with opened(video) as container:
-        return bool(container.streams.audio)
-
-
 def matching_sound(
     index: VideoIndex, keys_us: np.ndarray, times_us: np.ndarray, fps: float
 ) -> Sound | None:
@@ -41,8 +36,9 @@ def matching_sound(
     `keys_us` are the key frames' times on the same clock, which may not be the video's own.
     """
     video = index.path
-    if not has_sound(video):
-        return None
+    with opened(video) as container:
+        if not container.streams.audio:
+            return None
     own_us = index.times_us
     if len(keys_us) == len(own_us):
         times_us = np.interp(times_us, keys_us, own_us)
