@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -61,6 +62,52 @@ def test_each_defect_gets_its_advice():
     assert "mosaic" in advice(make.record(colours, make.watch(make.through_mosaic(colours))))
 
 
+def exposed(px_per_gap, exposure_us, stated=True):
+    scene = make.ball(
+        lambda t: 48 + px_per_gap * (t - round(t)) if abs(t - round(t)) < 0.4 else -99
+    )
+    times_us, shutter = np.arange(1, 4) * make.GAP_US, np.linspace(-0.5, 0.5, 17) * exposure_us
+    images = [
+        np.mean([make.picture(scene, t + s) for s in shutter], 0).astype("u1") for t in times_us
+    ]
+    return Recording.from_arrays(
+        images, times_us, make.watch(scene), exposures_us=exposure_us * stated
+    )
+
+
+@pytest.mark.parametrize(
+    ("px_per_gap", "exposure_us"), [(20, 12_000), (60, 8000), (2, 30_000), (40, 500)]
+)
+def test_deblurring_is_advised_only_for_visible_blur(px_per_gap, exposure_us):
+    found = evslomo.inspect(exposed(px_per_gap, exposure_us), rig="none")
+    true_px = px_per_gap * exposure_us / make.GAP_US
+    assert found.blur_px == pytest.approx(true_px, rel=0.5, abs=1)
+    assert ("--deblur" in " ".join(found.advice)) == (true_px > 2)
+
+
+def test_fast_motion_without_an_exposure_time_asks_for_one():
+    assert "--exposure" in advice(exposed(60, 8000, stated=False))
+
+
+def test_times_count_from_the_first_frame():
+    recording = make.record(make.pan())
+    unix_us, frames = 1_700_000_000_000_000, recording.frames
+    later = replace(recording, frames=replace(frames, times_us=frames.times_us + unix_us))
+    rows = dict(evslomo.inspect(later.delayed(unix_us + 20_000), rig="none").rows())
+    assert rows["Frame times"] == "0.000 to 0.160 s, from 2023-11-14 22:13:20 UTC"
+    assert re.fullmatch(r"0\.02\d to 0\.180 s", rows["Event times"])
+    rows = dict(evslomo.inspect(later.delayed(5_000_000), rig="none").rows())
+    assert re.fullmatch(
+        r"0\.000 to 0\.1\d+ s, from 5\.00\d s on the file's clock", rows["Event times"]
+    )
+
+
+def test_real_lamps_are_timed_and_placed(data):
+    found = evslomo.inspect(data / "formats/davis346_flicker.aedat4").as_dict()
+    assert found["flicker_hz"] == pytest.approx(100, abs=1)
+    assert any(x <= 213 < x + w and y <= 18 < y + h for x, y, w, h in found["lamps"])  # a bulb
+
+
 def test_events_alone_show_their_hot_pixels():
     events = make.with_hot_pixels(make.watch(make.pan()), [(70, 3)])
     found = evslomo.inspect(Recording("e", events=EventStream.from_events(events, Size(96, 64))))
@@ -95,3 +142,14 @@ def test_the_report_never_replaces_a_file_unasked(tmp_path, cli):
     assert cli(*command).returncode == 0
     assert "96x64" in (tmp_path / "page.html").read_text("utf-8")
     assert "--overwrite" in cli(*command).stderr
+
+
+@pytest.mark.parametrize("name", ["events.npz", "images/timestamp.txt"])
+def test_the_report_never_replaces_an_input(tmp_path, cli, name):
+    write_scene(make.record(make.pan()), tmp_path / "scene")
+    path = tmp_path / "scene" / name
+    before = path.read_bytes()
+    assert cli("inspect", tmp_path / "scene", "--report", path, "--overwrite").returncode == 1
+    with pytest.raises(evslomo.InputError):
+        evslomo.inspect(evslomo.open(tmp_path / "scene"), report=path, overwrite=True)
+    assert path.read_bytes() == before

@@ -6,7 +6,7 @@ import pytest
 from scored_scenes import levels, swinging_ball
 
 import evslomo
-from evslomo.report.gallery import Gallery
+from evslomo.report.gallery import Gallery, Picture
 from evslomo.report.plots import plot
 from evslomo.report.verdict import verdict
 from evslomo.scoring.protocols import Protocol
@@ -18,7 +18,7 @@ NOISE = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
 def test_a_gallery_keeps_the_worst_and_a_spread_within_its_budget():
     gallery, worst = Gallery(budget_bytes=30_000), {3: 1, 777: 0, 1998: 2}
     for n in range(2000):
-        gallery.offer(n, n / 25, worst.get(n, 30 + n / 1000), {"a": (NOISE, "")})
+        gallery.offer(n, n / 25, worst.get(n, 30 + n / 1000), {"a": Picture(NOISE)})
     shots = gallery.records()
     frames = [shot["frame"] for shot in shots]
     assert 25_000 < sum(len(shot["layers"][0]["picture"]) for shot in shots) <= 30_000
@@ -29,7 +29,7 @@ def test_a_gallery_keeps_the_worst_and_a_spread_within_its_budget():
 def test_a_gallery_without_room_stays_empty():
     gallery = Gallery(budget_bytes=10)
     for n in range(3):
-        gallery.offer(n, n, -n, {"a": (NOISE, "")})
+        gallery.offer(n, n, -n, {"a": Picture(NOISE)})
     assert json.dumps(gallery.records()) == "[]"
 
 
@@ -73,6 +73,22 @@ def test_the_verdict_compares_with_the_better_baseline(psnr, uses_events, words)
     results = [subject, result(Method("flow"), 30), result(Method("fade"), 31)]
     [line] = verdict(Evaluation(Protocol("any"), results))
     assert words in line
+
+
+def test_each_scene_is_judged_against_its_own_best_baseline():
+    def result(scene, name, psnr):
+        rows = np.zeros(1, PER_FRAME)
+        rows["psnr"], rows["moving_psnr"] = psnr, np.nan
+        return Result(scene, 1, Method(name), rows, np.ones(1))
+
+    scores = {"a": {"mine": 40, "flow": 30, "fade": 20}, "b": {"mine": 28, "flow": 24, "fade": 30}}
+    results = [result(scene, *each) for scene in scores for each in scores[scene].items()]
+    lines = verdict(Evaluation(Protocol("any"), results))
+    assert [(line.split(":")[0], line.split("It scores ")[1]) for line in lines] == [
+        ("a", "10.0 dB better than frames alone (flow, 30.0 dB)."),
+        ("b", "2.0 dB worse than frames alone (fade, 30.0 dB)."),
+        ("Mean of 2 scenes", "7.0 dB better than frames alone (flow, 27.0 dB)."),
+    ]
 
 
 def test_the_verdict_compares_two_models():

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 
-from evslomo.checks.facts import Inspection
+from evslomo.checks.inspection import Inspection
 
-_POOR_AGREEMENT = 0.6
+_POOR_AGREEMENT = 0.6  # Aligned DAVIS recordings give 0.87 or more.
+_LEAST_OVERLAP = 0.9
+_SILENCE_US, _SILENCE_EVENTS = 10_000, 100  # A pause must be this long, and lack so many events.
 _LISTED = 5
 
 
@@ -26,11 +28,6 @@ def _on_frames(found: Inspection) -> Iterator[str]:
             f"Frames seem to be missing after frame {places}{more}, counting from 0. The output "
             "stays even in time, but is less exact there. Record to a faster disk."
         )
-    if frames.fps and frames.exposure_us and frames.exposure_us * frames.fps > 0.5e6:
-        yield (
-            "The shutter is open for over half of the time, so fast motion is blurred in the key "
-            "frames and in the output. Shorten the exposure, or add light."
-        )
 
 
 def _on_events(found: Inspection) -> Iterator[str]:
@@ -38,29 +35,37 @@ def _on_events(found: Inspection) -> Iterator[str]:
     if not events.count:
         yield "There are no events, so motion is guessed from frames. Add them with --events."
     silence = events.longest_silence
-    if silence and silence.duration_us > max(10_000, 1e8 / events.mean_rate_hz):
+    if silence and silence.duration_us > max(
+        _SILENCE_US, 1e6 * _SILENCE_EVENTS / events.mean_rate_hz
+    ):
+        start_s = (silence.start_us - found.event_origin_us) / 1e6
         yield (
-            f"No event comes for {silence.duration_us / 1e3:,.0f} ms from {silence.start_us} µs. "
+            f"No event comes for {silence.duration_us / 1e3:,.0f} ms from {start_s:.3f} s. "
             "Unless the scene was still, events were lost: use a faster USB port, or raise the "
             "camera's thresholds."
         )
     if found.hot_pixels:
-        yield "Hot pixels are removed for you. Mask them in the camera to save bandwidth."
+        yield (
+            "Hot pixels are removed for you. Mask them in the camera to save bandwidth; "
+            "--json and --report list them all."
+        )
     if found.mosaic:
         yield "The events pass through a colour mosaic, so each 2x2 cell is merged."
     if found.flicker_hz:
         yield (
-            f"Light flickers at {found.flicker_hz:.0f} Hz; where it does, events are not used. "
-            "Film in daylight or with flicker-free lamps."
+            f"Light flickers at {found.flicker_hz:.0f} Hz; its events are removed, and those of "
+            "moving things kept. Film in daylight or with flicker-free lamps."
         )
 
 
 def _on_both(found: Inspection) -> Iterator[str]:
-    if found.overlap is not None and found.overlap < 0.9:
+    if found.overlap is not None and found.overlap < _LEAST_OVERLAP:
         yield (
             f"Events cover only {found.overlap:.0%} of the frames' time; the rest is made from "
             "frames alone. Check that both are from one take, and the units of their times."
         )
+    if found.blur and (hint := found.blur.advice()):
+        yield hint
     if not found.overlap or found.flicker_hz:
         return
     if found.agreement is None:

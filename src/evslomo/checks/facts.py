@@ -1,13 +1,13 @@
-"""Plain facts about a recording, as `evslomo inspect` reports them. Times are the file's own."""
+"""Plain facts about each stream of a recording. Times are the file's own."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from evslomo.core import Contrast, EventStream, FrameStream, Span
+from evslomo.core import EventStream, FrameStream, Size, Span
 
 _RATE_BINS = 256
+_DROPPED = 1.5  # usual intervals between two frames, beyond which one is missing
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class EventFacts:
     rate_step_us: int = 0
     rates_hz: list[float] = field(default_factory=list)
     longest_silence: Span | None = None
+
+    @property
+    def size(self) -> Size:
+        return Size(self.width or 1, self.height or 1)
 
     @classmethod
     def of(cls, stream: EventStream | None) -> "EventFacts":
@@ -62,6 +66,14 @@ class EventFacts:
             longest_silence=silence,
         )
 
+    def __str__(self) -> str:
+        if not self.count:
+            return "none"
+        return (
+            f"{self.count:,}, {self.width}x{self.height}, {self.on / self.count:.0%} ON, "
+            f"{self.mean_rate_hz:,.0f} a second (peak {max(self.rates_hz):,.0f})"
+        )
+
 
 @dataclass(frozen=True)
 class FrameFacts:
@@ -85,7 +97,7 @@ class FrameFacts:
             return cls()
         [image], times = frames.read([0]), frames.times_us
         interval_us = frames.interval_us if len(frames) > 1 else None
-        missing = np.maximum(np.ceil(np.diff(times) / (interval_us or 1) - 1.5), 0)
+        missing = np.maximum(np.ceil(np.diff(times) / (interval_us or 1) - _DROPPED), 0)
         return cls(
             len(frames),
             int(times[0]),
@@ -99,70 +111,21 @@ class FrameFacts:
             dropped_after=np.flatnonzero(missing).tolist(),
         )
 
+    def __str__(self) -> str:
+        if not self.count:
+            return "none"
+        kind = f"{self.bits}-bit {'RGB' if self.channels == 3 else 'grey'}"
+        return (
+            f"{self.count:,}, {self.width}x{self.height}, {kind}"
+            + (f", {self.fps:.5g} fps, {self.dropped:,} dropped" if self.fps else "")
+            + (f", exposure {self.exposure_us / 1e3:g} ms" if self.exposure_us else "")
+        )
+
 
 @dataclass(frozen=True)
 class TriggerFacts:
     count: int = 0
     rising: int = 0
 
-
-@dataclass(frozen=True)
-class Inspection:
-    """What a recording holds and what is wrong with it. A missing stream has a count of 0.
-
-    `overlap` is the share of the frames' time that lies between the first and last event.
-    `hot_pixels` are (x, y). `agreement` is the correlation of events with frames, from -1 to 1, or
-    None if the frames barely change. `overlap`, `agreement` and `contrast` are taken after
-    alignment, and are None without both streams.
-    """
-
-    name: str
-    events: EventFacts
-    frames: FrameFacts
-    triggers: TriggerFacts
-    hot_pixels: list[tuple[int, int]] = field(default_factory=list)
-    mosaic: bool = False
-    flicker_hz: float | None = None
-    overlap: float | None = None
-    agreement: float | None = None
-    contrast: Contrast | None = None
-    advice: list[str] = field(default_factory=list)
-
-    def as_dict(self) -> dict[str, Any]:
-        """Ready for JSON. Keys may be added within a version, but none changes its meaning."""
-        return {"version": 1, **asdict(self), "contrast": self.contrast and self.contrast._asdict()}
-
-    def rows(self) -> list[tuple[str, str]]:
-        """Labelled lines for people to read."""
-        events, frames = self.events, self.frames
-        rows = dict.fromkeys(["Frames", "Events", "Triggers"], "none")
-        if frames.count:
-            kind = f"{frames.bits}-bit {'RGB' if frames.channels == 3 else 'grey'}"
-            rows["Frames"] = (
-                f"{frames.count:,}, {frames.width}x{frames.height}, {kind}"
-                + (f", {frames.fps:.5g} fps, {frames.dropped:,} dropped" if frames.fps else "")
-                + (f", exposure {frames.exposure_us / 1e3:g} ms" if frames.exposure_us else "")
-            )
-            rows["Frame times"] = _stretch(frames)
-        if self.triggers.count:
-            rows["Triggers"] = f"{self.triggers.count:,} edges, {self.triggers.rising:,} rising"
-        if events.count:
-            rows["Events"] = (
-                f"{events.count:,}, {events.width}x{events.height}, "
-                f"{events.on / events.count:.0%} ON, "
-                f"{events.mean_rate_hz:,.0f} a second (peak {max(events.rates_hz):,.0f})"
-            )
-            rows["Event times"] = _stretch(events)
-            rows["Hot pixels"] = f"{len(self.hot_pixels):,}"
-        if self.overlap is not None:
-            rows["Overlap"] = f"events cover {self.overlap:.0%} of the frames' time"
-        if self.agreement is not None:
-            rows["Agreement"] = f"{self.agreement:.2f} (1 is perfect, 0 is unrelated)"
-        if self.contrast:
-            rows["Thresholds"] = f"ON {self.contrast.on:.2f}, OFF {self.contrast.off:.2f}"
-        return list(rows.items())
-
-
-def _stretch(facts: EventFacts | FrameFacts) -> str:
-    seconds = ((facts.last_us or 0) - (facts.first_us or 0)) / 1e6
-    return f"{facts.first_us} to {facts.last_us} µs ({seconds:.3f} s)"
+    def __str__(self) -> str:
+        return f"{self.count:,} edges, {self.rising:,} rising" if self.count else "none"

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, completeness
+from evslomo.checks.blur import Blur
 from evslomo.checks.flicker import Flicker, find_flicker, without_flicker
 from evslomo.checks.hot_pixels import HotPixels
 from evslomo.checks.mosaic import Mosaic, pooled
@@ -37,6 +38,7 @@ class Survey:
     contrast: Contrast = Contrast()  # noqa: RUF009
     agreement: float | None = None
     completeness: float | None = None
+    blur: Blur = Blur(0, False)  # noqa: RUF009
 
     @property
     def flicker_hz(self) -> float | None:
@@ -81,12 +83,14 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     spans = [Span(*times[i : i + 2].tolist()) for i in sample]
     defects = survey_events(recording.events, spans, checks)
     coarse_gaps: list[CoarseGap] = []
+    blurs: list[Blur] = []
 
     def repaired_gaps() -> Iterator[Gap]:
         for gap, _ in map(defects.repaired, gaps(recording, sample)):
             coarse = CoarseGap.of(gap)
             if coarse.count:
                 coarse_gaps.append(coarse)
+                blurs.append(Blur.of(gap))
                 yield gap
 
     contrast = _kept_for_vibration(fit_contrast(repaired_gaps()), coarse_gaps)
@@ -97,6 +101,7 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
         contrast=contrast,
         agreement=agreement(coarse_gaps, contrast),
         completeness=float(np.median(shares)) if shares else None,
+        blur=Blur.usual(blurs, contrast),
     )
 
 

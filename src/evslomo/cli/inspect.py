@@ -1,38 +1,24 @@
 import json
 import textwrap
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
-from evslomo.cli._options import Overwrite, Rig, Source, source_options
+from evslomo.api.inspect_options import InspectOptions
+from evslomo.cli._options import Source, with_records
 
 
-@source_options
+@with_records
 def inspect(
     source: Source,
     as_json: Annotated[bool, Option("--json", help="Print the facts as JSON.")] = False,
-    report: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Also write a page with pictures.")
-    ] = None,
-    overwrite: Overwrite = False,
-    rig: Rig = "auto",
-    **reading: Any,
+    *,
+    options: InspectOptions,
 ) -> None:
     """Show what a recording holds and what is wrong with it."""
     import evslomo
-    from evslomo.io.staging import check_output
 
-    if report:
-        check_output(
-            report, overwrite, inputs=[source, reading["events"], reading["timestamps"], rig]
-        )
-    recording = evslomo.open(source, **reading)
-    found = evslomo.inspect(recording, rig=rig)
-    if report:
-        from evslomo.report.html import inspection_report
-
-        inspection_report(found, recording, report, overwrite)
+    found = evslomo.inspect(source, **vars(options))
     if as_json:
         print(json.dumps(found.as_dict()))
         return

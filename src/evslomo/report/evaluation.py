@@ -8,37 +8,50 @@ import numpy as np
 
 from evslomo.checks.facts import EventFacts
 from evslomo.core import EventStream, Span
-from evslomo.report.gallery import Gallery
+from evslomo.report.gallery import Gallery, Picture
 from evslomo.report.html import SECONDS, View, rate_plot, write_page
 from evslomo.report.pictures import FULL_ERROR
 from evslomo.report.plots import Plot, plot
 from evslomo.report.tables import HEADINGS, cells, provenance
-from evslomo.report.verdict import verdict
-from evslomo.scoring.results import Evaluation, Result
+from evslomo.report.verdict import Verdict, mean_verdicts, scene_verdicts
+from evslomo.scoring.results import Evaluation, Method, Result
 from evslomo.scoring.run import Moment, Run
+
+_MODELS = {
+    "guided": "Moves the key frames along the motion that the events show. The default model.",
+    "efi-net": "The network of the EFI-Net paper, which draws frames from events and key frames.",
+    "ea-vfi": "The network of the EA-VFI thesis, in which events steer how key frames are mixed.",
+    "time-lens": "A network after the Time Lens paper, which warps and draws frames from events.",
+    "vfit": "A network after the VFIT paper. It uses frames alone.",
+    "edi": "A key frame, brightened and darkened by the events since. It has no network.",
+    "flow": "Frames alone: the key frames moved along optical flow at constant speed.",
+    "fade": "Frames alone: a cross-fade between the key frames.",
+}
 
 
 def view_of(run: Run, moments: Iterable[Moment], budget_bytes: int) -> View:
     """The pictures and plots of a run, gathered while its moments are scored."""
     gallery, times_us = Gallery(budget_bytes), run.recording.key_frames.times_us
     span = Span(int(times_us[0]), int(times_us[-1]))
+    origin_us = int(run.recording.whole.key_frames.times_us[0])
     for moment in moments:
-        images = {
-            method.name: (image, f"{moment.measures[method].psnr:.1f} dB")
+        pictures = {
+            method.name: Picture(image, f"{moment.measures[method].psnr:.1f} dB")
             for method, image in moment.images.items()
         }
-        time_s = int(times_us[moment.frame] - span.start_us) / 1e6
+        time_s = int(times_us[moment.frame] - origin_us) / 1e6
         score = next(iter(moment.measures.values())).psnr
-        images["the real frame"] = (moment.truth, "")
-        gallery.offer(moment.frame, time_s, score, images, moment.truth)
+        pictures["the real frame"] = Picture(moment.truth)
+        gallery.offer(moment.frame, time_s, score, pictures, moment.truth)
 
     results, events = run.results(), EventFacts.of(_during(run.aligned_events, span))
-    seconds = (results[0].per_frame["time_us"] - span.start_us) / 1e6
+    seconds = (results[0].per_frame["time_us"] - origin_us) / 1e6
     psnrs = {result.method.name: result.per_frame["psnr"] for result in results}
-    scores = plot("PSNR (dB)", SECONDS, seconds, psnrs, (0, span.duration_us / 1e6))
-    timelines = [scores, *rate_plot(events, span.start_us, scores)]
-    title = f"{run.recording.name}, skip {run.skip}"
-    return View(title, gallery.records(), timelines, _pulse_plots(results))
+    first_s, last_s = ((time_us - origin_us) / 1e6 for time_us in span)
+    scores = plot("PSNR (dB)", SECONDS, seconds, psnrs, (first_s, last_s))
+    timelines = [scores, *rate_plot(events, origin_us, scores)]
+    title, size = _title(run.recording.name, run.skip), run.recording.key_frames.size
+    return View(title, size, gallery.records(), timelines, _pulse_plots(results))
 
 
 def write_report(views: list[View], evaluation: Evaluation, path: Path) -> None:
@@ -47,7 +60,10 @@ def write_report(views: list[View], evaluation: Evaluation, path: Path) -> None:
         "evaluation.html",
         path,
         title=f"Evaluation of {scenes[0] if len(scenes) == 1 else f'{len(scenes)} scenes'}",
-        verdict=verdict(evaluation),
+        scenes=scenes,
+        verdicts=[(each, _link(each, views)) for each in scene_verdicts(evaluation)],
+        means=mean_verdicts(evaluation),
+        models={result.method.name: _described(result.method) for result in evaluation.results},
         failures=evaluation.failures,
         headings=HEADINGS,
         rows=map(cells, evaluation.rows()),
@@ -55,6 +71,25 @@ def write_report(views: list[View], evaluation: Evaluation, path: Path) -> None:
         full_error=FULL_ERROR,
         provenance=provenance(evaluation),
     )
+
+
+def _title(scene: str | None, skip: int) -> str:
+    return f"{scene}, skip {skip}"
+
+
+def _link(verdict: Verdict, views: list[View]) -> str | None:
+    """Where the viewer shows the verdict's worst frame, if there was room for its picture."""
+    for number, view in enumerate(views):
+        if view.title == _title(verdict.scene, verdict.skip) and view.shots:
+            return f"#view={number}&frame={verdict.worst_frame}"
+    return None
+
+
+def _described(method: Method) -> str:
+    if method.parameters is None:
+        return "Frames that another tool made, read from a folder."
+    own = f"Your own model, which uses {'events' if method.uses_events else 'frames alone'}."
+    return _MODELS.get(method.name, own)
 
 
 def _during(stream: EventStream | None, span: Span) -> EventStream | None:

@@ -6,6 +6,7 @@ import numpy as np
 from evslomo.core import Events, Size, Span
 from evslomo.events.sums import counts
 from evslomo.events.voxels import voxel_grid
+from evslomo.imaging.images import as_rgb8, resize
 
 FULL_ERROR = 48
 """The error, in 8-bit levels, at which `error_map` is brightest."""
@@ -29,6 +30,14 @@ def event_frame(events: Events, grid: Size) -> np.ndarray:
     """Each pixel's commoner polarity."""
     on, off = counts(events, grid)
     return _signed(on - off)
+
+
+def events_over(image: np.ndarray, events: Events, grid: Size) -> np.ndarray:
+    """An 8-bit image with each pixel's commoner polarity drawn on it."""
+    net = resize(np.subtract(*counts(events, grid)), Size.of(image))
+    picture = as_rgb8(image).copy()
+    picture[net >= 0.5], picture[net <= -0.5] = (255, 20, 20), (20, 70, 255)
+    return picture
 
 
 def count_picture(events: Events, grid: Size, full: float = 8) -> np.ndarray:
