@@ -60,7 +60,7 @@ class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions
         "guided", str, "NAME|FILE", "guided, efi-net, ea-vfi, fade, flow, edi or weights."
     )
     quality: str | None = option(
-        None, Literal["standard", "best"], None, "best is several times slower."
+        None, Literal["standard", "best"], "standard|best", "best is several times slower."
     )
     device: str | None = option(
         None, str, "D", "cpu, cuda, cuda:N or mps; by default CUDA if present."
@@ -91,7 +91,7 @@ class SaveOptions(PlaybackOptions):
         None, str, "NAME", "h264, vp9, prores or ffv1; by default the usual one for OUT."
     )
     image_format: Literal["png", "tiff"] = option(
-        "png", Literal["png", "tiff"], None, "Of a folder's frames."
+        "png", Literal["png", "tiff"], "png|tiff", "Of a folder's frames."
     )
     frame_log: str | Path | None = option(
         None, Path, "FILE.csv", "Also write each frame's time, and how far to trust it."

@@ -19,7 +19,7 @@ Source = Annotated[
 Output = Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to write.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Device = Annotated[
-    str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps; by default the fastest.")
+    str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps; by default CUDA if present.")
 ]
 Rig = Annotated[
     str, Option(metavar="auto|none|FILE", help="How events map onto the frames in space and time.")

@@ -16,10 +16,12 @@ def simulate(
         ),
     ] = None,
     threshold: Annotated[
-        float, Option(help="The change of log brightness that makes an event.")
+        float, Option(metavar="C", help="The change of log brightness that makes an event.")
     ] = 0.2,
-    noise: Annotated[float, Option(help="Stray events per pixel and second.")] = 0.1,
-    seed: Annotated[int, Option(help="The same seed gives the same scene and events.")] = 0,
+    noise: Annotated[float, Option(metavar="HZ", help="Stray events per pixel and second.")] = 0.1,
+    seed: Annotated[
+        int, Option(metavar="N", help="The same seed gives the same scene and events.")
+    ] = 0,
     size: Annotated[
         str | None, Option(metavar="WxH", help="The size of frames and events.")
     ] = None,

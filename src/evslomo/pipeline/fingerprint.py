@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -36,6 +37,8 @@ def _pieces(value: Any) -> Iterator[str | memoryview]:
     elif isinstance(value, list | tuple):
         yield str(len(value))
         yield from chain.from_iterable(map(_pieces, value))
+    elif isinstance(value, partial):
+        yield from _pieces(value.func)
     elif hasattr(value, "__qualname__"):
         yield value.__qualname__
     elif public := {k: v for k, v in getattr(value, "__dict__", {}).items() if k[0] != "_"}:
