@@ -39,7 +39,7 @@ def reference() -> str:
     verbs = {command.callback.__name__: command.callback for command in app.registered_commands}
     reading = {name: x for name, x in declared(verbs["interpolate"]).items() if name in READING}
     parts = [
-        "# Commands\n\n`make reference` writes this page from each verb's options. `-o` is `--output`.\n",
+        "# Commands\n\n`make reference` writes this page from the verbs. `-o` is `--output`.\n",
         "## Reading a source\n\nFor every verb that takes a SOURCE.\n",
         listed(reading, explained := set()),
     ]

@@ -104,3 +104,14 @@ def test_checks_can_be_turned_off_and_repairs_are_reported(tmp_path):
     assert "x 30-30, y 20-20" in rows(tmp_path / "a.csv")[1]["repairs"]
     assert slow(hot, factor=2).save(tmp_path / "b", segment_frames=2).repairs == summary.repairs
     assert not slow(hot, factor=2, no_check="hot-pixels").save(tmp_path / "c").repairs
+
+
+def test_the_summary_advises_deblurring_until_it_is_done(tmp_path):
+    scene = make.pan(12)
+    times_us = range(0, make.END_US + 1, GAP_US)
+    smears = [np.mean([scene(t + d) for d in range(-15_000, 15_001, 2000)], 0) for t in times_us]
+    blurred = evslomo.Recording.from_arrays(
+        np.uint8(smears), times_us, make.watch(scene), exposures_us=30_000
+    )
+    assert "Add --deblur" in str(slow(blurred, times=[50_000]).save(tmp_path / "a"))
+    assert slow(blurred, times=[50_000], deblur=True).save(tmp_path / "b").advice is None

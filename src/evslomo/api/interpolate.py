@@ -141,10 +141,10 @@ def slow_motion(recording: Recording, options: InterpolateOptions) -> Interpolat
             tuned, _ = adapt(
                 basis, options.save_model, minutes=options.adapt, model=model, rig="none"
             )
-        if options.deblur or options.exposure_us is not None:
+        if deblurs := options.deblur or options.exposure_us is not None:
             basis = deblurred(basis, options.exposure_us)
         slow = Interpolation(basis, times, tuned, "none", checks=checks, shaping=shaping)
-        slow.playback_fps = options.playback_fps
+        slow.playback_fps, slow.deblurs = options.playback_fps, deblurs
         return slow
 
     whole = recording.whole.with_files(options.times, options.ramp, options.model, options.rig)

@@ -64,7 +64,7 @@ class Job:
             folders = [segments.folder(number) for number in range(len(segments))]
             self.output.join(folders, draft)
             rows += [folder / _ROWS for folder in folders]
-        summary = Summary(self.output.scene, seconds=time.monotonic() - started)
+        summary = replace(self.slow.new_summary(), seconds=time.monotonic() - started)
         for number in range(len(segments)):
             summary.add(segments.done[number].summary)
         return summary

@@ -56,7 +56,8 @@ class SlowMotion:
     """The frames of a recording at `times_us`, made as they are iterated.
 
     Each is a pure function of its gap, its time and the estimates over the whole recording.
-    With `explains`, each comes with how much of its events it explains.
+    With `explains`, each comes with how much of its events it explains. `deblurs` says that
+    the recording's frames are sharpened already.
     """
 
     def __init__(
@@ -72,7 +73,7 @@ class SlowMotion:
         self.recording = aligned(recording.whole, rig).delayed(-model.delay_us)
         self.times_us, self.model = np.asarray(times_us, np.int64), model
         self.shaping = shaping or Shaping(int(self.recording.key_frames.times_us[0]))
-        self.checks, self.explains = checks, False
+        self.checks, self.explains, self.deblurs = checks, False, False
         self.summary = Summary()
 
     @cached_property
@@ -86,6 +87,9 @@ class SlowMotion:
     def scene(self) -> SceneTime:
         return SceneTime.of(self.times_us, self.shaping.origin_us)
 
+    def new_summary(self) -> Summary:
+        return Summary(self.scene, None if self.deblurs else self.survey.blur.advice())
+
     def part(self, frames: slice) -> Self:
         """Some of the frames, from the same estimates."""
         part = copy.copy(self)
@@ -98,7 +102,7 @@ class SlowMotion:
     def __iter__(self) -> Iterator[OutputFrame]:
         if not len(self):
             return
-        summary = self.summary = Summary(self.scene)
+        summary = self.summary = self.new_summary()
         started, (count, batch) = time.monotonic(), self._shares()
         with workers(count) as pool:
             for made in ahead(self._jobs(pool, count, batch), count + 1):

@@ -49,10 +49,11 @@ class Summary:
     """What a run has done so far.
 
     `fallbacks` counts the gaps made without events, by reason, and `fallback_spans` says when they
-    were. `repairs` has one total for each kind of repair.
+    were. `repairs` has one total for each kind of repair. `advice` names an option to try.
     """
 
     scene: SceneTime | None = None
+    advice: str | None = None
     frames: int = 0
     new_frames: int = 0
     gaps: int = 0
@@ -106,7 +107,7 @@ class Summary:
             ),
             *(f"repaired {repair}" for repair in self.repairs),
         ]
-        return "; ".join(parts)
+        return "; ".join(parts) + (f". {self.advice.rstrip('.')}" if self.advice else "")
 
     def _add_span(self, reason: str, span: Span) -> None:
         spans = self.fallback_spans.setdefault(reason, [])
