@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -12,6 +13,7 @@ from evslomo.core import Contrast, Events, InputError, Size
 from evslomo.models.papers.attention import TemporalAttention, WindowAttention
 from evslomo.models.papers.ea_vfi import EaVfi, IntervalConv, pool_bins, pool_space
 from evslomo.models.papers.synblock import deformable
+from evslomo.models.papers.tiled import event_voxels
 
 
 def test_intervals_are_cut_at_the_keys_and_the_target_and_the_last_two_reversed():
@@ -36,7 +38,9 @@ def test_deformable_sampling_matches_scipy():
         points = [y + row - 1 + dy, x + column - 1 + dx]
         samples = [map_coordinates(plane, points, order=1, mode="nearest") for plane in image[0]]
         expected += weights[0, tap].numpy() * samples
-    np.testing.assert_allclose(deformable(image, weights, offsets)[0], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        deformable(image, weights, offsets.unbind(1))[0], expected, atol=1e-4
+    )
 
 
 def test_pooling_keeps_the_signed_value_of_largest_magnitude():
@@ -97,3 +101,19 @@ def test_every_parameter_of_an_ablation_gets_a_gradient(ablation):
 def test_bins_that_cannot_be_pooled_are_refused():
     with pytest.raises(InputError, match="multiple of 4"):
         EaVfi(EaVfi.Config(bins=6))
+
+
+def test_finer_events_are_averaged_over_each_pixels_area():
+    gap = replace(wave_clip(Size(10, 6), Size(37, 19)).gap, contrast=Contrast())
+    planes = event_voxels(gap, gap.span, 4, gap.grid).numpy()
+    expected = [cv2.resize(plane, (10, 6), interpolation=cv2.INTER_AREA) for plane in planes]
+    np.testing.assert_allclose(event_voxels(gap, gap.span, 4, gap.size), expected, atol=1e-4)
+
+
+@torch.no_grad()
+def test_skipping_pixels_without_events_changes_no_feature():
+    encoder = stirred(EaVfi()).encoder
+    voxels = torch.randn(2, 4, 16, 8, 16) * (torch.rand(2, 1, 1, 8, 16) < 0.2)
+    everywhere = encoder.smooth[2](pool_bins(voxels + encoder.attention(voxels), 4).flatten(1, 2))
+    expected = pool_space(everywhere.requires_grad_(), 2)
+    torch.testing.assert_close(encoder(voxels)[2].flatten(1, 2), expected)

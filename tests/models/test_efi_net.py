@@ -76,7 +76,7 @@ def test_the_perceptual_loss_compares_vgg_features(vgg):
 
 def test_missing_vgg_weights_name_the_way_out(tmp_path):
     with pytest.raises(InputError, match="perceptual_weight"):
-        efi_losses.vgg_features(torch.zeros(1, 1, 8, 8), str(tmp_path / "absent.safetensors"))
+        efi_losses.perceptual_loss(*torch.zeros(2, 1, 1, 8, 8), str(tmp_path / "no.safetensors"))
 
 
 def test_equation_7_weights_each_loss_for_both_phases(vgg):
@@ -95,7 +95,7 @@ def test_equation_7_weights_each_loss_for_both_phases(vgg):
 
 @pytest.mark.parametrize(("progress", "joined"), [(0.09, False), (0.1, True)])
 def test_phase_3_joins_after_the_warm_up(progress, joined):
-    model = stirred(EfiNet())
+    model = stirred(EfiNet(EfiNet.Config(psnr_weight=1)))
     sum(model.losses(batch_of(model), progress).values()).backward()
     assert {bool(p.grad.any()) for p in model.phase_3.parameters()} == {joined}
     assert all(p.grad.any() for p in model.phase_1.parameters())

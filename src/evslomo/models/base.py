@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from evslomo.core import Clip, Gap
+from evslomo.core import Clip, Gap, InputError
 from evslomo.imaging.images import as_rgb8
 
+Sample = dict[str, Tensor]
+"""The named tensors of one training example."""
 Batch = dict[str, Tensor]
+"""Samples, stacked along a new first axis."""
+Losses = dict[str, Tensor]
+"""Named, weighted terms, which training adds up."""
+
 _PERFECT_DB = 60.0  # about the rounding of 8 bits; an exact match would outweigh all other clips
 
 
@@ -30,10 +36,23 @@ def to_image(tensor: Tensor, like: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(levels.cpu().numpy(), like.dtype)
 
 
+class Objective(Protocol):
+    """What one stage of training learns from and is judged by. `Model` describes each method."""
+
+    def study(self, clip: Clip) -> Any: ...
+
+    def sample(self, studied: Any, crop: int, rng: np.random.Generator) -> Sample: ...
+
+    def losses(self, batch: Batch, progress: float) -> Losses: ...
+
+    def validate(self, clip: Clip) -> tuple[float, np.ndarray | None]: ...
+
+
 class Model(nn.Module):
     """An interpolator. `prepare` runs once per gap; `render` and `images` run for any times in it.
 
-    Several threads may call these at once, so they keep nothing on the model.
+    Several threads may call these at once, so they keep nothing on the model. A subclass needs
+    only `render`, and to be trained also `sample` and `losses`.
     """
 
     @dataclass(frozen=True)
@@ -43,11 +62,20 @@ class Model(nn.Module):
     context: ClassVar[bool] = False
     """Whether gaps must come with the key frames before and after them."""
 
+    outer_events: ClassVar[bool] = True
+    """Whether `context` includes the events out to those key frames."""
+
+    uses_events: ClassVar[bool] = True
+    """False for a model that works from frames alone."""
+
     interpolates: ClassVar[bool] = True
     """Whether it makes frames. One that does not is only trained and stored like the others."""
 
     measure: ClassVar[str] = "psnr"
     """The name of the score that `validate` gives."""
+
+    source_sha256: ClassVar[str | None] = None
+    """Of the user's file that defines the class, if it was loaded from one."""
 
     def __init__(self, config: Any = None) -> None:
         super().__init__()
@@ -56,6 +84,7 @@ class Model(nn.Module):
         self.quality = "standard"
         self.delay_us = 0  # how late the events of the camera that it was adapted to are
         self.digest: str | None = None  # SHA-256 of the weight file
+        self.source_digest = self.source_sha256  # on the object, where a job's fingerprint sees it
         self.provenance: dict[str, str] = {}
         self.anchor: Tensor
         self.register_buffer("anchor", torch.empty(0), persistent=False)
@@ -70,7 +99,7 @@ class Model(nn.Module):
 
     def render(self, state: Any, fractions: Sequence[float]) -> Tensor:
         """Frames at fractions of the gap: (N, 1 or 3, H, W) from 0 to 1, on the model's device."""
-        raise NotImplementedError
+        raise InputError(f"{self.name} makes no frames.", "Give its class a `render` method.")
 
     def images(self, state: Any, fractions: Sequence[float], like: np.ndarray) -> list[np.ndarray]:
         """`render`, as images with the type and the channels of `like`."""
@@ -79,6 +108,17 @@ class Model(nn.Module):
     def upgraded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         """Tensors that any earlier version of this model stored, as it needs them now."""
         return tensors
+
+    def objective(self, stage: str) -> Objective:
+        """How a recipe's `stage` trains this model. Most have one stage: the methods below."""
+        if stage:
+            raise InputError(
+                f"{self.name} has no stage {stage!r}.", "Leave the recipe's stage out."
+            )
+        if type(self).sample is Model.sample or type(self).losses is Model.losses:
+            remedy = "Give its class the methods `sample` and `losses`."
+            raise InputError(f"{self.name} does not say how it is trained.", remedy)
+        return self
 
     def validate(self, clip: Clip) -> tuple[float, np.ndarray | None]:
         """A score on a held-out clip, where higher is better, and an 8-bit RGB picture or None.
@@ -95,10 +135,10 @@ class Model(nn.Module):
         """What training keeps of a clip, to draw many samples from."""
         return clip
 
-    def sample(self, studied: Any, crop: int, rng: np.random.Generator) -> Batch:
+    def sample(self, studied: Any, crop: int, rng: np.random.Generator) -> Sample:
         """One random training sample, `crop` pixels square. Shapes depend on `crop` alone."""
         raise NotImplementedError
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
-        """Named, weighted loss terms of stacked samples; `progress` runs from 0 to 1 in a run."""
+    def losses(self, batch: Batch, progress: float) -> Losses:
+        """The loss terms of a batch; `progress` runs from 0 to 1 in a run."""
         raise NotImplementedError

@@ -20,6 +20,8 @@ _FLOW_PIXELS = 700_000
 class Fade(Model):
     """A cross-fade."""
 
+    uses_events = False
+
     def render(self, state: Gap, fractions: Sequence[float]) -> Tensor:
         first, last = (to_tensor(key.image).to(self.device) for key in (state.first, state.last))
         return torch.stack([first.lerp(last, fraction) for fraction in fractions])
@@ -27,6 +29,8 @@ class Fade(Model):
 
 class Flow(Model):
     """Frames only: both key frames moved along DIS optical flow at constant speed, and blended."""
+
+    uses_events = False
 
     def prepare(self, gap: Gap) -> tuple[Gap, np.ndarray, np.ndarray]:
         size = within(gap.size, _FLOW_PIXELS)

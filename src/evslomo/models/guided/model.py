@@ -124,6 +124,10 @@ class Guided(Model):
             total += compose_image(first * deepen, last * deepen, fields)
         return (total / (len(state) * int(deepen))).round().clip(0, white).astype(like.dtype)
 
+    def objective(self, stage: str) -> "Guided":
+        self.quality = "best" if stage == "refinement" else "standard"
+        return self
+
     def study(self, clip: Clip) -> list[Inputs]:
         """Examples for the first pass; at the best quality, for the second pass alone."""
         if self.quality == "best" and not self.polish:

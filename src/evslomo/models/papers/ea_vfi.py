@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from evslomo.core import Gap, InputError, Span
-from evslomo.models.base import Batch
+from evslomo.core import Clip, Gap, InputError, Span
+from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
+from evslomo.models.precision import lowered
 
 HEADS = 16
 POOLINGS = ((1, 8), (2, 4), (4, 2))
@@ -31,7 +33,10 @@ def pool_bins(voxels: Tensor, factor: int) -> Tensor:
 
 def pool_space(features: Tensor, factor: int) -> Tensor:
     """The signed value of largest magnitude in each square of (N, C, H, W)."""
-    return _larger(F.max_pool2d(features, factor), -F.max_pool2d(-features, factor))
+    if features.requires_grad:  # Pooling keeps indices, which only the backward pass gains from.
+        return _larger(F.max_pool2d(features, factor), -F.max_pool2d(-features, factor))
+    squares = features.movedim(1, -1).unflatten(2, (-1, factor)).unflatten(1, (-1, factor))
+    return _larger(squares.amax(2).amax(3), squares.amin(2).amin(3)).movedim(-1, 1)
 
 
 class IntervalConv(nn.Conv3d):
@@ -58,14 +63,15 @@ class SmoothNet(nn.Module):
         super().__init__()
         self.entry = IntervalConv(bins, width)
         self.residual = nn.Sequential(
-            IntervalConv(width, width), nn.LeakyReLU(SLOPE), IntervalConv(width, width)
+            IntervalConv(width, width),
+            nn.LeakyReLU(SLOPE, inplace=True),
+            IntervalConv(width, width),
         )
 
     def forward(self, voxels: Tensor) -> Tensor:
-        """(N, T, B, H, W) gives (N, T * width, H, W)."""
-        x = self.entry(voxels.flatten(1, 2).contiguous(memory_format=torch.channels_last))
-        x = F.leaky_relu(x, SLOPE)
-        return x + self.residual(x)
+        """(N, T * B, H, W) gives (N, T * width, H, W)."""
+        x = F.leaky_relu_(self.entry(voxels), SLOPE)
+        return self.residual(x).add_(x)
 
 
 class EventEncoder(nn.Module):
@@ -78,12 +84,24 @@ class EventEncoder(nn.Module):
         self.smooth = nn.ModuleList(SmoothNet(bins // factor, width) for factor, _ in POOLINGS)
 
     def forward(self, voxels: Tensor) -> list[Tensor]:
+        """(N, T, B, H, W) gives (N, T, width, ...) features at 1/8, 1/4 and 1/2 of the size.
+
+        Attention and pooling over bins leave a pixel without events at zero, so they run only on
+        the others, which are laid out as one column.
+        """
+        count, _, _, height, width = voxels.shape
+        pixels = voxels.movedim(0, 2).flatten(2)
+        fired = pixels.flatten(0, 1).any(0).nonzero()[:, 0]
+        column = pixels.index_select(2, fired)[None, ..., None]
         if self.attention:
-            voxels = voxels + self.attention(voxels)
-        return [
-            pool_space(smooth(pool_bins(voxels, bins)), space).unflatten(1, (KEYS, -1))
-            for smooth, (bins, space) in zip(self.smooth, POOLINGS, strict=True)
-        ]
+            column = column + self.attention(column)
+        features = []
+        for smooth, (over_bins, over_space) in zip(self.smooth, POOLINGS, strict=True):
+            pooled = lowered(pool_bins(column, over_bins))[0, ..., 0].flatten(0, 1).T
+            image = pooled.new_zeros(pixels.shape[2], pooled.shape[1]).index_copy_(0, fired, pooled)
+            smoothed = smooth(image.view(count, height, width, -1).movedim(-1, 1))
+            features.append(pool_space(smoothed, over_space).unflatten(1, (KEYS, -1)))
+        return features
 
 
 class EaVfi(TiledModel):
@@ -128,7 +146,7 @@ class EaVfi(TiledModel):
         before = Span((gap.before or gap.first).time_us, gap.first.time_us)
         after = Span(gap.last.time_us, (gap.after or gap.last).time_us)
 
-        def at(fraction: float) -> Batch:
+        def at(fraction: float) -> Sample:
             spans = before, *split_at(gap, fraction), after
             a, b, c, d = (event_voxels(gap, span, bins, gap.size) for span in spans)
             events = torch.stack([a, b, reverse(c), reverse(d)])
@@ -143,6 +161,13 @@ class EaVfi(TiledModel):
         """(N, 4, C, H, W) key frames, (N, 4, B, H, W) voxels and (N, 4) `key_shares`."""
         return self.scales(keys, events, shares)[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
-        scales = self.scales(batch["keys"], batch["events"], batch["shares"])
-        return self.synthesis.losses(scales, batch["truth"])
+    def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Sample:
+        """Voxels are nearly all of a sample, so they travel to the GPU in half precision."""
+        sample = super().sample(studied, crop, rng)
+        return sample | {"events": sample["events"].half()}
+
+    def losses(self, batch: Batch, progress: float) -> Losses:
+        truth = batch["truth"]
+        scales = self.scales(batch["keys"], batch["events"].float(), batch["shares"])
+        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)

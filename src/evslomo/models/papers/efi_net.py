@@ -7,12 +7,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils.data import default_collate
 
 from evslomo.core import Clip, Gap, Size
 from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows
 from evslomo.imaging.images import luminance
-from evslomo.models.base import Batch, to_tensor
+from evslomo.models.base import Batch, Losses, Sample, to_tensor
 from evslomo.models.layers import UNet, conv, zero_conv
+from evslomo.models.papers import windows
 from evslomo.models.papers.cielab import to_lab, to_rgb
 from evslomo.models.papers.efi_losses import (
     colour_loss,
@@ -29,13 +31,24 @@ from evslomo.models.papers.tiled import (
     split_at,
     stack_frames,
 )
+from evslomo.models.vgg import VGG19
 
 HEADROOM = 0.1
 """The sigmoid reaches this far past black and white, so that both have a finite logit."""
 GAIN = 8.0
 """Brings differences between images to about the size of the other inputs."""
-SHRINKS = (1, 1, 1, 2, 2, 4)
-"""Ratios of frame size to event grid; each training batch draws one."""
+_COLOUR_SOURCES = 4  # the two key frames, as they are and as flow moves them
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Studied(Clip):
+    prior_flows: np.ndarray
+    """(truths, 2, H, W, 2): optical flow from each true frame's time to the two key frames."""
+
+
+def _flows_between(gap: Gap) -> tuple[np.ndarray, np.ndarray]:
+    first, last = luminance(gap.first.image), luminance(gap.last.image)
+    return dis_flow(first, last), dis_flow(last, first)
 
 
 def event_tensor(gap: Gap, fraction: float, bins: int, size: Size) -> Tensor:
@@ -90,14 +103,15 @@ class ColourPhase(nn.Module):
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self.unet, self.predict = UNet(15, widths), zero_conv(widths[0], 6)
+        self.unet = UNet(3 * (1 + _COLOUR_SOURCES), widths)  # Lab: the estimate and each source
+        self.predict = zero_conv(widths[0], 2 + _COLOUR_SOURCES)
 
     def forward(self, lightness: Tensor, keys: Tensor, warped: Tensor, fraction: Tensor) -> Tensor:
         prior = cross_fade(warped[:, :, 1:], fraction)
         estimate = torch.cat([lightness, prior], dim=1)
         distances = torch.cat([keys, warped], dim=1) - estimate[:, None]
         features = _join(2 * estimate, 2 * GAIN * distances.flatten(1, 2))
-        free, towards = self.predict(self.unet(features)).float().split([2, 4], dim=1)
+        free, towards = self.predict(self.unet(features)).float().split([2, _COLOUR_SOURCES], dim=1)
         pull = (towards[:, :, None] * distances[:, :, 1:]).sum(1)
         return (prior.atanh() + free / GAIN + pull).tanh()
 
@@ -116,14 +130,18 @@ class EfiNet(TiledModel):
         phase_3: Sequence[int] = (16, 32, 48)
         targets: int = 2
         """The most target times per pair of key frames in training; at least 2 are drawn."""
+        shrinks: Sequence[int] = (1, 1, 1, 2, 2, 4)
+        """Ratios of frame size to event grid; each training batch draws one."""
         warm_up: float = 0.1
         """The share of a run before Phase III joins."""
         perceptual_weight: float = 0.0
+        perceptual_stride: int = 1
+        """The perceptual loss takes every so many images of a batch, as VGG is costly."""
         intensity_weight: float = 1.0
         gradient_weight: float = 0.01
         temporal_weight: float = 0.25
         colour_weight: float = 2.0
-        backbone: str = "timm/vgg19.tv_in1k"
+        backbone: str = VGG19
         """A Hugging Face model or a .safetensors file, for the perceptual loss."""
 
     config: Config
@@ -138,20 +156,19 @@ class EfiNet(TiledModel):
         self.phase_3 = ColourPhase(config.phase_3)
 
     def inputs(self, gap: Gap) -> Inputs:
-        keys, images = stack_frames([gap.first, gap.last]), (gap.first.image, gap.last.image)
-        first, last = map(luminance, images)
-        flows = (dis_flow(first, last), dis_flow(last, first)) if keys.shape[1] == 3 else None
+        flows = _flows_between(gap) if gap.first.image.ndim == 3 else None
+        return lambda at: self._inputs(gap, at, linear_flows(*flows, at) if flows else None)
 
-        def at(fraction: float) -> Batch:
-            warped = map(backward_warp, images, linear_flows(*flows, fraction)) if flows else images
-            return {
-                "keys": keys,
-                "events": event_tensor(gap, fraction, self.config.bins, gap.shared_size),
-                "warped": torch.stack([to_tensor(image) for image in warped]),
-                "fraction": torch.tensor(float(fraction)),
-            }
-
-        return at
+    def _inputs(self, gap: Gap, fraction: float, flows: Sequence[np.ndarray] | None) -> Sample:
+        """`flows` lead from the target to the two key frames. Grey frames need none."""
+        images = gap.first.image, gap.last.image
+        warped = images if flows is None else map(backward_warp, images, flows)
+        return {
+            "keys": stack_frames([gap.first, gap.last]),
+            "events": event_tensor(gap, fraction, self.config.bins, gap.shared_size),
+            "warped": torch.stack([to_tensor(image) for image in warped]),
+            "fraction": torch.tensor(float(fraction)),
+        }
 
     def lightness(self, keys: Tensor, events: Tensor, fraction: Tensor) -> tuple[Tensor, Tensor]:
         """Phases I and II: L at the events' size and at full size, from (N, 2, H, W) key L."""
@@ -178,30 +195,43 @@ class EfiNet(TiledModel):
         colour = self.phase_3(lightness, lab, to_lab(warped), fraction)
         return to_rgb(torch.cat([lightness, colour], dim=1))
 
-    def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Batch:
-        """Each tensor has a first axis of target times; events are at the size of the crop."""
-        count = int(rng.integers(2, max(self.config.targets, 2) + 1))
-        targets = self.targets(studied, crop, max(self.config.targets, 2), rng)
-        for target in targets:
-            target["events"] = _grow(target["events"][None], target["truth"])[0]
-        stacked = {name: torch.stack([target[name] for target in targets]) for name in targets[0]}
-        kept = torch.from_numpy(rng.permutation(len(targets)) < count)
-        return {**stacked, "kept": kept, "shrink": torch.tensor(rng.choice(SHRINKS))}
+    def study(self, clip: Clip) -> Studied:
+        """The prior's flows are found once, and on the whole clip, which shows more than a crop."""
+        clip = super().study(clip)
+        between = _flows_between(clip.gap)
+        fractions = [clip.gap.fraction(truth.time_us) for truth in clip.truths]
+        flows = [linear_flows(*between, fraction) for fraction in fractions]
+        return Studied(clip.gap, clip.truths, prior_flows=np.array(flows, np.float16))
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
+    def sample(self, studied: Studied, crop: int, rng: np.random.Generator) -> Sample:  # type: ignore[override]
+        """Each tensor has a first axis of rising target times; events are at the crop's size."""
+        most, truths = max(self.config.targets, 2), studied.truths
+        window = windows.random_window(studied.gap.size, crop, rng)
+        gap, targets = windows.crop(studied.gap, window), []
+        for n in np.sort(rng.choice(len(truths), most, replace=most > len(truths))):
+            flows = [flow[window].astype(np.float32) for flow in studied.prior_flows[n]]
+            target = self._inputs(gap, gap.fraction(truths[n].time_us), flows)
+            truth = to_tensor(truths[n].image[window])
+            events = _grow(target["events"][None], truth)[0]
+            targets.append(target | {"events": events, "truth": truth})
+        kept = torch.from_numpy(rng.permutation(most) < rng.integers(2, most + 1))
+        shrink = torch.tensor(rng.choice(self.config.shrinks))
+        return default_collate(targets) | {"kept": kept, "shrink": shrink}
+
+    def losses(self, batch: Batch, progress: float) -> Losses:
         """Equation 7. The first sample's draws of `kept` and `shrink` hold for the whole batch."""
         config, count, kept = self.config, len(batch["kept"]), batch["kept"][0]
-        keys, events, warped, fraction, truth = (
+        keys, events, warped, fraction, rgb = (
             batch[name][:, kept].flatten(0, 1)
             for name in ("keys", "events", "warped", "fraction", "truth")
         )
-        keys, warped, truth = to_lab(keys), to_lab(warped), to_lab(truth)
+        keys, warped, truth = to_lab(keys), to_lab(warped), to_lab(rgb)
         events = F.avg_pool2d(events, int(batch["shrink"][0]), ceil_mode=True)
         small, full = self.lightness(keys[:, :, 0], events, fraction)
         colour = self.phase_3(full.detach(), keys, warped, fraction)
         # Zero rather than absent in the warm-up: distributed training needs every gradient.
-        colour_weight = config.colour_weight * (progress >= config.warm_up)
-        terms = {"colour": colour_weight * colour_loss(colour, truth[:, 1:])}
+        joined = progress >= config.warm_up
+        terms = {"colour": joined * config.colour_weight * colour_loss(colour, truth[:, 1:])}
         for phase, made in (("1", small), ("2", full)):
             true = _shrink(truth[:, :1], made)
             sequences = made.unflatten(0, (count, -1)), true.unflatten(0, (count, -1))
@@ -211,6 +241,10 @@ class EfiNet(TiledModel):
                 f"temporal_{phase}": config.temporal_weight * temporal_loss(*sequences),
             }
             if config.perceptual_weight:
-                perceptual = perceptual_loss(made, true, config.backbone)
+                some = slice(None, None, config.perceptual_stride)
+                perceptual = perceptual_loss(made[some], true[some], config.backbone)
                 terms[f"perceptual_{phase}"] = config.perceptual_weight * perceptual
+        if config.psnr_weight:
+            lab = torch.cat([full, colour if joined else colour.detach()], dim=1)
+            terms |= self.psnr_loss(to_rgb(lab), rgb)
         return terms

@@ -3,7 +3,7 @@
 Tensors with a T axis hold one entry for each of the four key frames around the target.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.core import Gap
-from evslomo.models.base import Batch
-from evslomo.models.layers import enlarge, sample, sampling_grid, zero_conv
+from evslomo.models.base import Losses
+from evslomo.models.layers import enlarge, warp, zero_conv
 from evslomo.models.papers.tiled import stack_frames
 
 KEYS = 4
@@ -21,20 +21,24 @@ OFFSET_GAIN = 4.0
 """Lets the motion that all taps share be learned faster than their spread."""
 OUTER_SHARE = 0.1
 """Enough weight for the masks to learn a use for the outer key frames."""
+CENTRE_LOGIT = 7.0
+"""Through a softmax, this gives an untrained kernel's middle tap nearly all the weight."""
+COARSE_WEIGHT = 0.25
+"""Of the losses on a pyramid's two smaller results, which only guide the last."""
 
 
-def deformable(image: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+def deformable(image: Tensor, weights: Tensor, offsets: Iterable[Tensor]) -> Tensor:
     """Equation 5.2: each pixel of an (N, C, H, W) image as a weighted sum of K bilinear taps.
 
-    `weights` is (N, K, H, W). `offsets` is (N, K, 2, H, W): x and y in pixels from the places of
-    the taps in a square kernel, row by row. The image's border is repeated.
+    `weights` is (N, K, H, W). Each of the K `offsets` is (N, 2, H, W): x and y in pixels from the
+    tap's place in a square kernel, row by row. The image's border is repeated.
     """
-    count, taps, height, width = weights.shape
-    side, tap = round(taps**0.5), torch.arange(taps, device=image.device)
-    places = torch.stack([tap % side, tap // side], dim=1) - side // 2
-    points = sampling_grid((offsets + places[..., None, None]).flatten(0, 1), image.shape)
-    samples = sample(image, points.reshape(count, -1, width, 2))
-    return (samples.unflatten(2, (taps, height)) * weights[:, None]).sum(2)
+    side, total = round(weights.shape[1] ** 0.5), torch.zeros_like(image)
+    # One tap at a time keeps the tensors small enough for the processor's cache.
+    for tap, (weight, offset) in enumerate(zip(weights.split(1, dim=1), offsets, strict=True)):
+        place = offset.new_tensor([tap % side, tap // side]) - side // 2
+        total.addcmul_(warp(image, offset + place[:, None, None]), weight)
+    return total
 
 
 def three_sizes(images: Tensor) -> list[Tensor]:
@@ -61,7 +65,7 @@ def head(channels: Sequence[int], start: Tensor) -> nn.Sequential:
     for layer in layers:
         nn.init.kaiming_normal_(layer.weight, SLOPE)
     last.bias = nn.Parameter(start.clone())
-    return nn.Sequential(*(m for layer in layers for m in (layer, nn.LeakyReLU(SLOPE))), last)
+    return nn.Sequential(*(m for layer in layers for m in (layer, nn.LeakyReLU(SLOPE, True))), last)
 
 
 class Lead(NamedTuple):
@@ -90,14 +94,14 @@ class SynBlock(nn.Module):
         apart = features.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         joined = features.flatten(1, 2).contiguous(memory_format=torch.channels_last)
         heads = self.weights, self.horizontal, self.vertical
-        weights, *shifts = (each(apart).contiguous().float() for each in heads)
-        offsets = torch.stack(shifts, dim=2)
-        shared = offsets.mean(1)
+        weights, across, down = (each(apart).contiguous().float() for each in heads)
+        shared = torch.stack([across.mean(1), down.mean(1)], dim=1)
         motion = lead.motion + OFFSET_GAIN * shared
         logits = lead.logits + self.masks(self.fuse(joined)).contiguous().float()
 
-        weights = weights.softmax(1) if self.softmax else weights
-        warped = deformable(frames, weights, offsets + (motion - shared)[:, None])
+        centre, taps = motion - shared, zip(across.unbind(1), down.unbind(1), strict=True)
+        offsets = (centre + torch.stack(tap, dim=1) for tap in taps)
+        warped = deformable(frames, weights.softmax(1) if self.softmax else weights, offsets)
         frame = (warped.unflatten(0, (-1, KEYS)) * logits.softmax(1)[:, :, None]).sum(1)
         return frame, Lead(motion, logits)
 
@@ -113,7 +117,9 @@ class Synthesis(nn.Module):
         super().__init__()
         self.pyramid = pyramid
         self.blocks = nn.ModuleList(
-            SynBlock(count, width, side, softmax=n == 0, centre=float(pyramid) if n else 7.0)
+            SynBlock(
+                count, width, side, softmax=n == 0, centre=float(pyramid) if n else CENTRE_LOGIT
+            )
             for n, count in enumerate(features)
         )
 
@@ -134,13 +140,15 @@ class Synthesis(nn.Module):
                 lead = Lead(2 * enlarge(found.motion), enlarge(found.logits))
         return results
 
-    def losses(self, results: Sequence[Tensor], truth: Tensor) -> Batch:
+    def losses(self, results: Sequence[Tensor], truth: Tensor) -> Losses:
         """L1 on the frame. In a pyramid the smaller results are frames too, and are scored."""
         height, width = truth.shape[-2:]
         terms = {"l1": F.l1_loss(results[-1][..., :height, :width], truth)}
         if self.pyramid:
             quarter, half, _ = three_sizes(pad_to(truth[:, None], 8)[:, 0])
-            terms["coarse"] = 0.25 * (F.l1_loss(results[0], quarter) + F.l1_loss(results[1], half))
+            terms["coarse"] = COARSE_WEIGHT * (
+                F.l1_loss(results[0], quarter) + F.l1_loss(results[1], half)
+            )
         return terms
 
 

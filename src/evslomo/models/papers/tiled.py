@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evslomo.core import Clip, Contrast, Frame, Gap, InputError, Size, Span
+from evslomo.core import Clip, Contrast, Events, Frame, Gap, Size, Span
 from evslomo.events.contrast import fit_contrast
 from evslomo.events.voxels import voxel_grid
 from evslomo.imaging.images import as_rgb8, resize
-from evslomo.models.base import Batch, Model, to_tensor
+from evslomo.models.base import Losses, Model, Sample, to_tensor
 from evslomo.models.papers import windows
 from evslomo.models.precision import half_precision
 
@@ -20,6 +20,8 @@ UNIT_CONTRAST = 0.25
 """The change of log luminance that counts as 1 in an event tensor."""
 VOXEL_LIMIT = 12.0
 """Keeps hot pixels within the range that the networks were trained on."""
+_ENDS_SHARE = 0.1  # of the samples lack each outer key frame, as a recording's ends do
+_ONE_LEVEL = 1 / 255  # Smaller errors are not worth learning.
 
 
 def event_voxels(
@@ -31,10 +33,30 @@ def event_voxels(
     """
     contrast = gap.contrast or Contrast()
     on, off = on * contrast.on / UNIT_CONTRAST, off * contrast.off / UNIT_CONTRAST
-    voxels = voxel_grid(gap.events, span, bins, gap.grid, on, off)
-    if size != gap.grid:
-        voxels = np.stack([resize(plane, size) for plane in voxels])
+    if size != gap.grid and size.width <= gap.grid.width and size.height <= gap.grid.height:
+        share = size.pixels / gap.grid.pixels
+        events = _on_coarser_grid(gap.events.during(span), gap.grid, size)
+        voxels = voxel_grid(events, span, bins, size, on * share, off * share)
+    else:
+        voxels = voxel_grid(gap.events, span, bins, gap.grid, on, off)
+        if size != gap.grid:
+            voxels = np.stack([resize(plane, size) for plane in voxels])
     return torch.from_numpy(voxels.clip(-VOXEL_LIMIT, VOXEL_LIMIT, out=voxels))
+
+
+def _on_coarser_grid(events: Events, grid: Size, size: Size) -> Events:
+    """Positions at which each event is shared among cells as its pixel's area is.
+
+    That equals shrinking each plane of a voxel grid, without ever making the large planes.
+    """
+
+    def placed(positions: np.ndarray, scale: float) -> np.ndarray:
+        start = positions.astype(np.float32) * np.float32(scale)
+        cell = np.floor(start)
+        return cell + np.maximum(start + scale - (cell + 1), 0) / scale
+
+    x, y = placed(events.x, size.width / grid.width), placed(events.y, size.height / grid.height)
+    return replace(events, x=x, y=y)
 
 
 def split_at(gap: Gap, fraction: float) -> tuple[Span, Span]:
@@ -61,7 +83,7 @@ def calibrated(gap: Gap) -> Gap:
     return gap if gap.contrast else replace(gap, contrast=fit_contrast([gap]))
 
 
-Inputs = Callable[[float], Batch]
+Inputs = Callable[[float], Sample]
 """From a fraction of a gap to the arguments of `forward`, without the batch axis."""
 
 
@@ -80,6 +102,8 @@ class TiledModel(Model):
     class Config:
         tile_px: int = 640
         """About the longest side that the network is run on at once."""
+        psnr_weight: float = 0.0
+        """Of `psnr_loss`, which is in none of the papers."""
 
     config: Config
 
@@ -108,28 +132,27 @@ class TiledModel(Model):
         return frames.clamp_(0, 1)
 
     def study(self, clip: Clip) -> Clip:
-        return Clip(calibrated(clip.gap), clip.truths)
+        return Clip(calibrated(clip.gap).map_frames(_rgb), [_rgb(truth) for truth in clip.truths])
 
-    def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Batch:
-        [sample] = self.targets(studied, crop, 1, rng)
-        return sample
+    def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Sample:
+        """`inputs` and the `truth`, at one time in a random window."""
+        clip = windows.random_crop(studied, crop, rng)
+        before, after = (
+            frame if rng.random() > _ENDS_SHARE else None
+            for frame in (clip.gap.before, clip.gap.after)
+        )
+        gap, truth = (
+            replace(clip.gap, before=before, after=after),
+            clip.truths[int(rng.integers(len(clip.truths)))],
+        )
+        return self.inputs(gap)(gap.fraction(truth.time_us)) | {"truth": to_tensor(truth.image)}
 
-    def targets(self, clip: Clip, crop: int, count: int, rng: np.random.Generator) -> list[Batch]:
-        """`inputs` and `truth` at `count` rising times, all in one random window and in RGB."""
-        if crop > min(clip.gap.size):
-            raise InputError(
-                f"Frames of {clip.gap.size} are too small for training crops of {crop} pixels.",
-                "Choose a smaller crop.",
-            )
-        corner = rng.integers(np.array(clip.gap.size.shape) - crop + 1).tolist()
-        window = windows.Window(*(slice(at, at + crop) for at in corner))
-        gap = windows.crop(clip.gap, window)
-        before, after = (frame if rng.random() > 0.1 else None for frame in (gap.before, gap.after))
-        gap = replace(gap, before=before, after=after).map_frames(_rgb)
-        chosen = np.sort(rng.choice(len(clip.truths), count, replace=count > len(clip.truths)))
-        truths = [_rgb(windows.crop_frame(clip.truths[n], window)) for n in chosen]
-        inputs = self.inputs(gap)
-        return [inputs(gap.fraction(t.time_us)) | {"truth": to_tensor(t.image)} for t in truths]
+    def psnr_loss(self, made: Tensor, truth: Tensor) -> Losses:
+        """The log of each sample's squared error: easy samples then count as they do in PSNR."""
+        if not self.config.psnr_weight:
+            return {}
+        errors = (made - truth).square().flatten(1).mean(1)
+        return {"psnr": self.config.psnr_weight * (errors + _ONE_LEVEL**2).log().mean()}
 
 
 def _rgb(frame: Frame) -> Frame:

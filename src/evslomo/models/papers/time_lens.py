@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.core import Gap, InputError
-from evslomo.models.base import Batch
+from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.layers import UNet, warp, zero_conv
 from evslomo.models.papers.tiled import (
     Inputs,
@@ -22,6 +22,9 @@ from evslomo.models.papers.tiled import (
 
 STAGES = ("warping", "synthesis", "refinement", "averaging")
 FLOW_GAIN = 4.0
+"""Pixels for each unit that the warping module puts out."""
+RGB, FLOW = 3, 2
+"""Channels."""
 
 
 def _module(inputs: int, outputs: int, widths: Sequence[int]) -> nn.Sequential:
@@ -54,22 +57,22 @@ class TimeLens(TiledModel):
                 f"Time Lens has no stage {self.config.stage!r}.",
                 f"Choose from {', '.join(STAGES)}.",
             )
-        self.warping = _module(bins, 2, widths)
-        self.synthesis = _module(6 + 2 * bins, 3, widths)
-        self.refinement = _module(9, 4, widths)
-        self.averaging = _module(14, 3, widths)
+        self.warping = _module(bins, FLOW, widths)
+        self.synthesis = _module(2 * RGB + 2 * bins, RGB, widths)
+        self.refinement = _module(3 * RGB, 2 * FLOW, widths)
+        self.averaging = _module(3 * RGB + 2 * FLOW + 1, 3, widths)  # one logit a candidate
 
     def inputs(self, gap: Gap) -> Inputs:
         keys = stack_frames([gap.first, gap.last])
 
-        def at(fraction: float) -> Batch:
+        def at(fraction: float) -> Sample:
             spans = split_at(gap, fraction)
             events = torch.stack([event_voxels(gap, s, self.config.bins, gap.size) for s in spans])
             return {"keys": keys, "events": events, "fraction": torch.tensor(float(fraction))}
 
         return at
 
-    def stages(self, keys: Tensor, events: Tensor, fraction: Tensor) -> Batch:
+    def stages(self, keys: Tensor, events: Tensor, fraction: Tensor) -> dict[str, Tensor]:
         """The RGB frame of each module, by its name in `STAGES`, as in table 4.2."""
         keys = keys.expand(-1, -1, 3, -1, -1).contiguous()
         outward = torch.stack([reverse(events[:, 0]), events[:, 1]], dim=1)
@@ -100,6 +103,7 @@ class TimeLens(TiledModel):
         frame = self.stages(keys, events, fraction)[self.config.stage]
         return frame if keys.shape[2] == 3 else frame.mean(1, keepdim=True)
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
+    def losses(self, batch: Batch, progress: float) -> Losses:
         stages = self.stages(batch["keys"], batch["events"], batch["fraction"])
-        return {name: F.l1_loss(frame, batch["truth"]) for name, frame in stages.items()}
+        terms = {name: F.l1_loss(frame, batch["truth"]) for name, frame in stages.items()}
+        return terms | self.psnr_loss(stages["averaging"], batch["truth"])

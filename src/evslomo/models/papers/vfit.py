@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from evslomo.core import Gap
-from evslomo.models.base import Batch
+from evslomo.models.base import Batch, Losses
 from evslomo.models.papers.attention import SepStsEncoder
 from evslomo.models.papers.synblock import KEYS, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, Tiles
+
+_PLANES = 3 + 3 + 1  # a key frame, its difference from the inner pair's mean, and its share
 
 
 class Vfit(TiledModel):
@@ -26,11 +28,12 @@ class Vfit(TiledModel):
 
     config: Config
     context = True
+    outer_events = uses_events = False
 
     def __init__(self, config: Config | None = None) -> None:
         super().__init__(config)
         config = self.config
-        self.encoder = SepStsEncoder(KEYS, 7, config.widths)
+        self.encoder = SepStsEncoder(KEYS, _PLANES, config.widths)
         self.synthesis = Synthesis(
             self.encoder.widths, config.head_width, config.kernel, config.pyramid
         )
@@ -55,5 +58,7 @@ class Vfit(TiledModel):
         """(N, 4, C, H, W) key frames and (N, 4) `key_shares` give (N, C, H, W)."""
         return self.scales(keys, shares)[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
-        return self.synthesis.losses(self.scales(batch["keys"], batch["shares"]), batch["truth"])
+    def losses(self, batch: Batch, progress: float) -> Losses:
+        scales, truth = self.scales(batch["keys"], batch["shares"]), batch["truth"]
+        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)

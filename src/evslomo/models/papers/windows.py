@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evslomo.core import Events, Frame, Gap, Size
+from evslomo.core import Clip, Events, Frame, Gap, InputError, Size
 
 MARGIN_PX = 32
 """The border of a tile that is thrown away, since the network saw too little around it."""
@@ -35,6 +35,22 @@ def crop(gap: Gap, window: Window) -> Gap:
     grid = Size(width, height)
     events = Events(x, y, gap.events.t, gap.events.p).inside(grid)
     return replace(cut, events=events, grid=grid, mask=None)
+
+
+def random_crop(clip: Clip, side_px: int, rng: np.random.Generator) -> Clip:
+    """A random square of a clip's frames, events and true frames."""
+    window = random_window(clip.gap.size, side_px, rng)
+    return Clip(crop(clip.gap, window), [crop_frame(truth, window) for truth in clip.truths])
+
+
+def random_window(size: Size, side_px: int, rng: np.random.Generator) -> Window:
+    if side_px > min(size):
+        raise InputError(
+            f"Frames of {size} are too small for training crops of {side_px} pixels.",
+            "Choose a smaller crop.",
+        )
+    corner = rng.integers(np.array(size.shape) - side_px + 1).tolist()
+    return Window(*(slice(at, at + side_px) for at in corner))
 
 
 def _crop_axis(positions: np.ndarray, part: slice, density: float) -> tuple[np.ndarray, int]:
