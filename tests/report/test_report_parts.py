@@ -10,7 +10,7 @@ from evslomo.report.gallery import Gallery, Picture
 from evslomo.report.plots import plot
 from evslomo.report.verdict import verdict
 from evslomo.scoring.protocols import Protocol
-from evslomo.scoring.results import PER_FRAME, Evaluation, Method, Result
+from evslomo.scoring.results import Evaluation, Method, Result, per_frame_type
 
 NOISE = np.random.default_rng(0).integers(256, size=(32, 32), dtype=np.uint8)
 
@@ -65,7 +65,7 @@ def test_a_lone_point_or_none_can_be_plotted():
 )
 def test_the_verdict_compares_with_the_better_baseline(psnr, uses_events, words):
     def result(method, psnr):
-        rows = np.zeros(2, PER_FRAME)
+        rows = np.zeros(2, per_frame_type(()))
         rows["psnr"] = psnr - 1, psnr + 1
         return Result("scene", 1, method, rows, np.ones(2))
 
@@ -77,7 +77,7 @@ def test_the_verdict_compares_with_the_better_baseline(psnr, uses_events, words)
 
 def test_each_scene_is_judged_against_its_own_best_baseline():
     def result(scene, name, psnr):
-        rows = np.zeros(1, PER_FRAME)
+        rows = np.zeros(1, per_frame_type(()))
         rows["psnr"], rows["moving_psnr"] = psnr, np.nan
         return Result(scene, 1, Method(name), rows, np.ones(1))
 

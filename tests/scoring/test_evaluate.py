@@ -62,7 +62,7 @@ def test_alignment_and_the_pipeline_are_given_only_key_frames(monkeypatch):
         return spy
 
     monkeypatch.setattr(run, "aligned", spying(run.aligned))
-    monkeypatch.setattr(run, "SlowMotion", spying(run.SlowMotion))
+    monkeypatch.setattr(run, "gaps", spying(run.gaps))
     evslomo.evaluate(swinging_ball(), skips=[3], models=["edi"])
     assert given == [[0, 40_000, 80_000]] * 2
 
@@ -120,6 +120,43 @@ def test_memory_does_not_hold_the_frames():
 
     peak(3)
     assert peak(701) - peak(101) < 600 * 120 * 160 / 10
+
+
+def test_frames_too_small_to_score_are_refused_by_their_size():
+    dots = replace(
+        levels([0]), frames=FrameStream.from_arrays(np.zeros((3, 1, 1), "u1"), [0, 50, 99])
+    )
+    with pytest.raises(InputError, match="frames of 1x1; scoring needs 7x7"):
+        evslomo.evaluate(dots, skips=[1])
+
+
+def test_the_models_share_one_reading_of_the_events():
+    recording, spans = swinging_ball(), []
+
+    def read(span):
+        spans.append(span)
+        return recording.events.read(span)
+
+    def reads(*models):
+        spans.clear()
+        counted = replace(recording, events=replace(recording.events, read=read))
+        evslomo.evaluate(counted, skips=[3], models=models, rig="none")
+        return len(spans)
+
+    assert reads("edi", "flow", "fade") == reads("edi")
+
+
+def test_a_measure_of_ones_own_is_averaged_like_the_others():
+    def bias(image, truth):
+        return image.mean() - truth.mean()
+
+    scenes = levels([0, 8, 0]), levels([0, 1, 0, 3, 0])
+    evaluation = evslomo.evaluate(*scenes, skips=[1], models=["fade"], measures=[bias])
+    _, second = evaluation.records()
+    assert [frame["bias"] for frame in second["per_frame"]] == [-1, -3]
+    assert (second["bias"], second["overall"]["bias"]) == (-2, -5)
+    with pytest.raises(InputError, match="have psnr already"):
+        evslomo.evaluate(*scenes, models=["fade"], measures={"psnr": bias})
 
 
 class TestAnotherToolsFolder:

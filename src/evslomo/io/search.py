@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from evslomo.io.images import list_images
 
@@ -14,6 +14,21 @@ _PART_OF_A_RECORDING = re.compile(
     r"(processed_)?events(_aligned|\.txt|\.npz|\.h5)?|processed_images"
     r"|images(_corrected|\.txt|_timestamps\.txt)|timestamps?\.(txt|csv)|metadata\.yaml"
 )
+_SPLIT = re.compile(
+    r"(\d+[_ -])?((?P<training>train(ing)?)|(?P<validation>val(id(ation)?)?)|(?P<test>test(ing)?))"
+    r"([_ -]?(set|split|data))?",
+    re.IGNORECASE,
+)
+
+
+def split_of(path: PurePath) -> str | None:
+    """Whether a path from a dataset's root lies in its "training", "validation" or "test" split.
+
+    Only the folders above it count, since a scene may well be called train.
+    """
+    splits = (_SPLIT.fullmatch(folder) for folder in path.parts[:-1])
+    named = {name for split in splits if split for name, word in split.groupdict().items() if word}
+    return next((name for name in ("test", "validation", "training") if name in named), None)
 
 
 def is_recording(folder: Path) -> bool:

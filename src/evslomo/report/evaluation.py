@@ -12,7 +12,7 @@ from evslomo.report.gallery import Gallery, Picture
 from evslomo.report.html import SECONDS, View, rate_plot, write_page
 from evslomo.report.pictures import FULL_ERROR
 from evslomo.report.plots import Plot, plot
-from evslomo.report.tables import HEADINGS, cells, provenance
+from evslomo.report.tables import cells, headings, provenance
 from evslomo.report.verdict import Verdict, mean_verdicts, scene_verdicts
 from evslomo.scoring.results import Evaluation, Method, Result
 from evslomo.scoring.run import Moment, Run
@@ -65,7 +65,7 @@ def write_report(views: list[View], evaluation: Evaluation, path: Path) -> None:
         means=mean_verdicts(evaluation),
         models={result.method.name: _described(result.method) for result in evaluation.results},
         failures=evaluation.failures,
-        headings=HEADINGS,
+        headings=headings(evaluation),
         rows=map(cells, evaluation.rows()),
         views=views,
         full_error=FULL_ERROR,

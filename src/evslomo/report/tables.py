@@ -13,9 +13,7 @@ from evslomo.scoring.results import (
     Evaluation,
     Method,
     Row,
-    Scores,
     frame_records,
-    plain,
 )
 
 _NUMBERS = {
@@ -29,7 +27,6 @@ _NUMBERS = {
     "ms/frame": ".1f",
     "Parameters": ",d",
 }
-HEADINGS = ("Scene", "Model", "Skip", *_NUMBERS)
 _NAMES = 2
 _LATEX = str.maketrans(
     {
@@ -46,12 +43,18 @@ _LATEX = str.maketrans(
 )
 
 
+def headings(evaluation: Evaluation) -> list[str]:
+    extras = ("LPIPS" if name == "lpips" else name for name in evaluation.extra_measures)
+    return ["Scene", "Model", "Skip", *_NUMBERS, *extras]
+
+
 def cells(row: Row) -> list[str]:
-    """The text under `HEADINGS`."""
-    values = (*row.scores, row.method.parameters)
+    """The text under `headings`."""
+    values = (*row.scores, row.method.parameters, *row.extras.values())
+    styles = (*_NUMBERS.values(), *[".4g"] * len(row.extras))
     numbers = [
         "-" if value is None or math.isnan(value) else format(value, style)
-        for value, style in zip(values, _NUMBERS.values(), strict=True)
+        for value, style in zip(values, styles, strict=True)
     ]
     return [row.scene or "(overall)", row.method.name, str(row.skip), *numbers]
 
@@ -64,12 +67,13 @@ def provenance(evaluation: Evaluation) -> list[str]:
         for m in methods
         if m.weights_sha256
     ]
-    return [f"Protocol {evaluation.protocol}", *weights]
+    variants = [f"{name}: {variant}" for name, variant in evaluation.variants.items()]
+    return [f"Protocol {evaluation.protocol}", *variants, *weights]
 
 
 def as_text(evaluation: Evaluation) -> str:
     """The table, how it was made, and what it says."""
-    lines = [HEADINGS, *map(cells, evaluation.rows())]
+    lines = [headings(evaluation), *map(cells, evaluation.rows())]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     styles = [f"{'<' if n < _NAMES else '>'}{width}" for n, width in enumerate(widths)]
     table = "\n".join("  ".join(map(format, line, styles)) for line in lines)
@@ -82,11 +86,11 @@ def write_latex(evaluation: Evaluation, path: Path) -> None:
     notes = [*provenance(evaluation), *(f"Not scored: {scene}" for scene in evaluation.failures)]
     heading, *body = (
         " & ".join(cell.translate(_LATEX) for cell in line) + r" \\"
-        for line in (HEADINGS, *map(cells, evaluation.rows()))
+        for line in (headings(evaluation), *map(cells, evaluation.rows()))
     )
     lines = [
         *(f"% {' '.join(note.split())}" for note in notes),
-        rf"\begin{{tabular}}{{{('l' * _NAMES).ljust(len(HEADINGS), 'r')}}}",
+        rf"\begin{{tabular}}{{{('l' * _NAMES).ljust(len(headings(evaluation)), 'r')}}}",
         *(r"\hline", heading, r"\hline", *body, r"\hline"),
         r"\end{tabular}",
     ]
@@ -95,7 +99,7 @@ def write_latex(evaluation: Evaluation, path: Path) -> None:
 
 def write_csv(evaluation: Evaluation, path: Path) -> None:
     """A line for each of `evaluation.rows()`; the scene is empty in the overall ones."""
-    lines = ((*row[:3], plain(Scores._fields, row.scores)) for row in evaluation.rows())
+    lines = ((*row[:3], row.numbers()) for row in evaluation.rows())
     _write_records(_labelled(evaluation, lines), path)
 
 

@@ -54,7 +54,7 @@ def scene_verdicts(evaluation: Evaluation) -> list[Verdict]:
     for result in evaluation.results:
         groups.setdefault((result.scene, result.skip), []).append(result)
     return [
-        _judged([Row(r.scene, r.skip, r.method, r.scores) for r in group], group)
+        _judged([Row(r.scene, r.skip, r.method, r.scores, {}) for r in group], group)
         for group in groups.values()
     ]
 

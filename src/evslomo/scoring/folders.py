@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from evslomo.core import FrameStream, InputError, Size
+from evslomo.core.recording import KEY_US
 from evslomo.imaging.images import resize, to_8bit
 from evslomo.io.images import list_images, read_image
 from evslomo.io.tables.times import check_times, read_times
-from evslomo.pipeline.timeline import KEY_US
 
 
 def match_folder(folder: Path, frames: FrameStream, scored: np.ndarray) -> list[Path]:

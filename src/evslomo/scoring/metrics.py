@@ -14,7 +14,8 @@ Window = Literal["box", "gaussian", "gaussian-3d"]
 _LEAST_MSE = 1e-3 / 255**2
 _BOX = 7
 _TAPS, _SIGMA = 11, 1.5
-_C1, _C2 = 0.01**2, 0.03**2
+_C1, _C2 = 0.01**2, 0.03**2  # SSIM's constants, for values from 0 to 1
+LEAST_SIDE_PX = {"box": _BOX, "gaussian": _TAPS, "gaussian-3d": 1}
 
 
 def _peak(image: np.ndarray, truth: np.ndarray) -> int:
@@ -50,7 +51,7 @@ def ssim(image: np.ndarray, truth: np.ndarray, window: Window = "box") -> float:
     the colour channels and repeats the border, as the VFIT and EA-VFI releases do.
     """
     peak = _peak(image, truth)
-    side = {"box": _BOX, "gaussian": _TAPS, "gaussian-3d": 1}[window]
+    side = LEAST_SIDE_PX[window]
     if min(truth.shape[:2]) < side:
         raise InputError(f"SSIM needs frames of {side}x{side} or more, not {Size.of(truth)}.")
     if window == "box":

@@ -14,10 +14,19 @@ from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.truth import Measures
 
 FORMAT_VERSION = 1
-PER_FRAME = np.dtype(
-    [("frame", np.int64), ("time_us", np.int64), *((name, np.float64) for name in Measures._fields)]
-)
-"""A row for each withheld frame; `frame` is its index in the recording."""
+RESERVED_NAMES = {
+    *Measures._fields,
+    *("scene", "model", "skip", "frame", "frames", "time_us", "pulse_db", "ms_per_frame"),
+    *("fallback_gaps", "parameters", "weights_sha256", "quality", "protocol", "evslomo"),
+    *("format_version", "overall", "per_frame", "variants"),
+}
+"""The keys of `Evaluation.records`, which no further measure may take."""
+
+
+def per_frame_type(extras: Iterable[str]) -> np.dtype:
+    """A row for each withheld frame; `frame` is its index in the recording."""
+    measures = [(name, np.float64) for name in (*Measures._fields, *extras)]
+    return np.dtype([("frame", np.int64), ("time_us", np.int64), *measures])
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,7 @@ class Method:
     weights_sha256: str | None = None
     quality: str | None = None
     uses_events: bool = False
+    description: str = ""
 
 
 class Scores(NamedTuple):
@@ -74,6 +84,12 @@ class Result:
         pulse_db, ms_per_frame = float(np.fmax.reduce(swings)), 1e3 * self.seconds / len(rows)
         return Scores(len(rows), **means, pulse_db=pulse_db, ms_per_frame=ms_per_frame)
 
+    @property
+    def extras(self) -> dict[str, float]:
+        """The means of the measures that were asked for beyond the standard ones."""
+        names = [name for name in self.per_frame.dtype.names or () if name not in RESERVED_NAMES]
+        return {name: _mean(self.per_frame[name]) for name in names}
+
 
 class Row(NamedTuple):
     """A line of a table. `scene` is None for the mean over scenes."""
@@ -82,19 +98,29 @@ class Row(NamedTuple):
     skip: int
     method: Method
     scores: Scores
+    extras: dict[str, float]
+
+    def numbers(self) -> dict[str, float | None]:
+        return plain([*Scores._fields, *self.extras], [*self.scores, *self.extras.values()])
 
 
 @dataclass
 class Evaluation:
-    """`failures` maps each scene that could not be scored to the reason."""
+    """`failures` maps each scene that could not be scored to the reason. `variants` says which
+    of its kinds an extra measure is."""
 
     protocol: Protocol
     results: list[Result] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    variants: dict[str, str] = field(default_factory=dict)
 
     @property
     def scenes(self) -> list[str]:
         return list(dict.fromkeys(result.scene for result in self.results))
+
+    @property
+    def extra_measures(self) -> list[str]:
+        return list(self.results[0].extras) if self.results else []
 
     def trouble(self) -> str:
         """The failures as one message, each with its scene's name; empty if there are none."""
@@ -102,26 +128,29 @@ class Evaluation:
 
     def overall(self) -> list[Row]:
         """The mean over scenes, for each skip and method."""
-        groups: dict[tuple[int, Method], list[Scores]] = {}
+        groups: dict[tuple[int, Method], list[Row]] = {}
         for result in sorted(self.results, key=lambda result: result.skip):
-            groups.setdefault((result.skip, result.method), []).append(result.scores)
-        return [Row(None, *key, self._pooled(group)) for key, group in groups.items()]
+            groups.setdefault((result.skip, result.method), []).append(_row(result))
+        return [self._pooled(group) for group in groups.values()]
 
-    def _pooled(self, group: Sequence[Scores]) -> Scores:
-        frames, *columns = zip(*group, strict=True)
+    def _pooled(self, rows: Sequence[Row]) -> Row:
+        frames, *columns = zip(*(row.scores for row in rows), strict=True)
         weights = frames if self.protocol.overall == "frames" else 1
-        return Scores(sum(frames), *(_mean(column, weights) for column in columns))
+        scores = Scores(sum(frames), *(_mean(column, weights) for column in columns))
+        extras = {name: _mean([r.extras[name] for r in rows], weights) for name in rows[0].extras}
+        return rows[0]._replace(scene=None, scores=scores, extras=extras)
 
     def rows(self) -> list[Row]:
         """Each result, and the overall means if there are several scenes."""
-        rows = [Row(r.scene, r.skip, r.method, r.scores) for r in self.results]
+        rows = [_row(result) for result in self.results]
         return rows + self.overall() if len(self.scenes) > 1 else rows
 
     def records(self) -> list[dict[str, Any]]:
         """The results as plain data for JSON, each with all that is needed to repeat it."""
-        overall = {(row.skip, row.method): row.scores for row in self.overall()}
+        overall = {(row.skip, row.method): row for row in self.overall()}
         common = {
             "protocol": asdict(self.protocol),
+            "variants": self.variants,
             "evslomo": version("evslomo"),
             "format_version": FORMAT_VERSION,
         }
@@ -130,26 +159,30 @@ class Evaluation:
                 "scene": result.scene,
                 "model": result.method.name,
                 "skip": result.skip,
-                **plain(Scores._fields, result.scores),
+                **_row(result).numbers(),
                 "fallback_gaps": result.fallback_gaps,
                 "parameters": result.method.parameters,
                 "weights_sha256": result.method.weights_sha256,
                 "quality": result.method.quality,
                 **common,
-                "overall": plain(Scores._fields, overall[result.skip, result.method]),
+                "overall": overall[result.skip, result.method].numbers(),
                 "per_frame": frame_records(result),
             }
             for result in self.results
         ]
 
 
+def _row(result: Result) -> Row:
+    return Row(result.scene, result.skip, result.method, result.scores, result.extras)
+
+
 def plain(names: Iterable[str], values: Iterable[float]) -> dict[str, float | None]:
-    """Named numbers, with None for NaN, which JSON lacks."""
-    return {name: None if math.isnan(v) else v for name, v in zip(names, values, strict=True)}
+    """Named numbers, with None for NaN and infinity, which JSON lacks."""
+    return {name: v if math.isfinite(v) else None for name, v in zip(names, values, strict=True)}
 
 
 def frame_records(result: Result) -> list[dict[str, float | None]]:
-    return [plain(PER_FRAME.names or (), row) for row in result.per_frame.tolist()]
+    return [plain(result.per_frame.dtype.names or (), row) for row in result.per_frame.tolist()]
 
 
 def _mean(values: ArrayLike, weights: ArrayLike = 1) -> float:

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from evslomo.core import Size
+from evslomo.core import InputError, Size
 from evslomo.core.compiled import compiled
-from evslomo.scoring.metrics import Window, decibels, mse, ssim
+from evslomo.scoring.metrics import LEAST_SIDE_PX, Window, decibels, mse, ssim
 
 _MOVING_LEVELS = 24
 """A change of this many levels in any channel is motion, not noise."""
-_FEWEST_MOVING = 4
+_FEWEST_MOVING = 4  # pixels at half size; fewer are noise
+_LAPLACIAN_PX = 3
 _TILE_PX = 16
 _UNSEEN_DETAIL = 20.0
 """The Laplacian energy of noise of one level. Less than that is invisible, and hardly counts."""
@@ -33,6 +34,14 @@ class Measures(NamedTuple):
     colour_error: float
     sharpness_db: float
     noise_db: float
+
+
+def check_size(size: Size, window: Window, name: str) -> None:
+    if min(size) < (least := max(LEAST_SIDE_PX[window], _LAPLACIAN_PX)):
+        raise InputError(
+            f"{name} has frames of {size}; scoring needs {least}x{least} or more.",
+            "Give larger frames.",
+        )
 
 
 def halved(image: np.ndarray) -> np.ndarray:
