@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evslomo.api.adapt import adapt as adapt
     from evslomo.api.align import align as align
+    from evslomo.api.benchmark import benchmark as benchmark
     from evslomo.api.convert import convert as convert
     from evslomo.api.demo import demo as demo
     from evslomo.api.evaluate import evaluate as evaluate
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from evslomo.core import InputError as InputError
     from evslomo.core import InputWarning as InputWarning
     from evslomo.core import Recording as Recording
+    from evslomo.models import Model as Model
     from evslomo.models import load_model as load_model
     from evslomo.simulation.sensor import Sensor as Sensor
 
@@ -29,11 +31,13 @@ _HOMES = {
     "Frame": "core",
     "InputError": "core",
     "InputWarning": "core",
+    "Model": "models",
     "Recording": "core",
     "Sensor": "simulation.sensor",
     "load_model": "models",
     "adapt": "api.adapt",
     "align": "api.align",
+    "benchmark": "api.benchmark",
     "convert": "api.convert",
     "demo": "api.demo",
     "evaluate": "api.evaluate",

@@ -1,16 +1,22 @@
 """The papers' protocols, on miniature datasets with the real ones' defects."""
 
+import json
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scored_scenes import STEP_US, levels, swinging_ball
 
 import evslomo
 from evslomo.core import Events, InputError, InputWarning, Size, Span
+from evslomo.io import formats
 from evslomo.io.images import write_images
 from evslomo.models.baselines import Fade
 from evslomo.scoring.contenders import load_contenders
 from evslomo.scoring.protocols import PROTOCOLS
 from evslomo.scoring.scenes import find_scenes
+from evslomo.training import data
+from evslomo.training.loop import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore::evslomo.core.InputWarning")
 
@@ -75,6 +81,65 @@ def test_the_full_size_protocol_scores_a_scene_with_a_bad_file(bs_ergb):
     assert [(row.skip, row.scores.frames) for row in evaluation.overall()] == [(1, 12), (3, 18)]
 
 
+def test_the_papers_protocols_score_the_model_alone():
+    ball = swinging_ball()
+    backwards = ball.events.map(lambda events: replace(events, x=95 - events.x, y=63 - events.y))
+    ours, theirs = (
+        evslomo.evaluate(replace(ball, events=backwards), skips=[1], models=["edi"], **options)
+        for options in ({"rig": "none"}, {"protocol": "full-size"})
+    )
+    assert ours.results[0].fallback_gaps > theirs.results[0].fallback_gaps == 0
+
+
+def test_one_command_trains_validates_and_tests_each_on_its_own_split(cli, tmp_path, monkeypatch):
+    for scene in ("1_TEST/ball", "2_VALIDATION/horse", "3_TRAINING/eggs", "3_TRAINING/test"):
+        write_bs_ergb(tmp_path / "data" / scene)
+    read, drawn, fit, draw = [], set(), Trainer.fit, data.recorded_clip
+    opened = formats.read
+    monkeypatch.setattr(
+        formats, "read", lambda path, *rest: read.append(path) or opened(path, *rest)
+    )
+    monkeypatch.setattr(Trainer, "fit", lambda *args: (fit(*args), read.append("trained")))
+
+    def watched(recording, part, *rest):
+        drawn.add((recording.name, len(part)))
+        return draw(recording, part, *rest)
+
+    monkeypatch.setattr(data, "recorded_clip", watched)
+    small = "epochs=0.75 resize=[32,32] side=32 crop=32 workers=0 validation=2 checks=2"
+    settings = [*small.split(), "config={bins=4, width=4, head_width=4}"]
+    run, options = tmp_path / "run", [f"--set={setting}" for setting in settings]
+    done = cli(
+        "benchmark",
+        "ea-vfi-paper",
+        tmp_path / "data",
+        "-o",
+        run,
+        "--protocol=ea-vfi-full",
+        *options,
+    )
+    assert done.returncode == 0, done.stderr
+    steps = [step if step == "trained" else step.relative_to(tmp_path).parts[2] for step in read]
+    assert list(dict.fromkeys(steps)) == ["eggs", "test", "horse", "trained", "ball"]
+    assert drawn == {("eggs", 10), ("test", 10), ("horse", 10)}
+    weights = evslomo.load_model(run / "weights.safetensors")
+    assert (weights.provenance["data"], weights.provenance["steps"]) == ("2 recordings", "2")
+    records = json.loads((run / "test.json").read_text())
+    assert [(r["scene"], r["frames"]) for r in records] == [("1_TEST/ball", 4)] * 3
+    assert records[0]["weights_sha256"] == weights.digest
+    assert f"{records[0]['psnr']:.2f}" in (run / "test.tex").read_text()
+
+
+def test_test_scenes_are_never_trained_on(tmp_path):
+    write_bs_ergb(tmp_path / "far/test/ball")
+    with pytest.raises(InputError, match="only test or validation data"):
+        evslomo.train("vfit", tmp_path / "run", tmp_path)
+    with pytest.raises(InputError, match="is test data"):
+        evslomo.benchmark("vfit", tmp_path, tmp_path / "run", data=tmp_path / "far/test")
+    with pytest.raises(InputError, match="not divided"):
+        evslomo.benchmark("vfit", tmp_path / "far/test", tmp_path / "run")
+
+
 def write_event_camera_dataset(folder, seconds):
     frames = levels(np.arange(2 * seconds + 1) % 2, step_us=500_000).frames
     write_images(frames, folder / "images")
@@ -116,7 +181,7 @@ def test_efi_net_scores_its_cuts_of_its_seven_sequences(tmp_path):
 def test_subsampling_keeps_its_share_however_the_stream_is_cut():
     recording = swinging_ball()
     [contender] = load_contenders(["edi"], [0.25])
-    stream = contender.given(recording).events
+    stream = contender.feed.of(recording).events
     whole = Events.concatenate(stream)
     parts = Events.concatenate(stream.windows([Span(0, 33_333), Span(33_333, 10**6)]))
     assert len(whole) / len(next(iter(recording.events))) == pytest.approx(0.25, abs=0.02)

@@ -16,7 +16,7 @@ from evslomo.simulation.clips import Shape
 from evslomo.simulation.sensor import Sensor
 from evslomo.training import adapt as tuning
 from evslomo.training import loop
-from evslomo.training.recorded import recorded_clip, screened_clip
+from evslomo.training.recorded import checked_clip, recorded_clip
 
 FRAMES = 26
 JUDGED = [2, 6, 10, 14, 18, 22]
@@ -100,16 +100,27 @@ def test_a_model_that_does_not_win_is_neither_returned_nor_saved(recording, mode
     assert not list(tmp_path.iterdir())
 
 
-def test_a_winner_is_saved_as_it_was_judged(recording, model, tmp_path, monkeypatch):
+def test_a_winner_is_saved_as_it_was_judged_and_is_not_tuned_again(
+    recording, model, tmp_path, monkeypatch
+):
     monkeypatch.setattr(tuning, "MARGIN_DB", -10)
     file = tmp_path / "camera.safetensors"
     tuned, _ = adapt(recording, file, minutes=1e-6, model=model, rig="none")
     assert torch.equal(weights(load_model(file, "cpu")), weights(tuned))
     assert not torch.equal(weights(tuned), weights(model))
+    monkeypatch.setattr(loop, "train", pytest.fail)
+    again, outcome = adapt(recording, file, minutes=1e-6, model=model, rig="none")
+    assert (again.digest, outcome.kept) == (tuned.digest, True)
     with pytest.raises(InputError, match="already exists"):
         adapt(recording, file, model=model)
     with pytest.raises(InputError, match="the input"):
         adapt(recording, file, model=file, overwrite=True)
+
+
+def test_recordings_too_short_alone_are_tuned_on_together(recording, model):
+    halves = [replace(recording, frames=recording.frames.select(range(n, n + 13))) for n in (0, 13)]
+    _, outcome = adapt(halves, minutes=1e-6, model=model, rig="none")
+    assert outcome.frames == 6
 
 
 @pytest.mark.parametrize(
@@ -166,6 +177,6 @@ def test_clips_are_cleaned_and_carry_the_contrast_of_the_recording(recording):
 def test_late_events_stay_as_late_a_share_of_a_longer_gap():
     scene = make.ball(lambda t: 20 + 14 * t)
     late = make.record(scene, make.watch(scene, delay_us=4000))
-    clip, _ = screened_clip(late, range(make.KEYS), 0, 2, context=False)
+    clip, _ = checked_clip(late, range(make.KEYS), 0, 2, context=False)
     first_us = next(iter(late.events)).t[0]
     assert clip.gap.events.t[0] - first_us == pytest.approx(2 * 4000, rel=0.4)

@@ -7,6 +7,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import evslomo
+from evslomo.api.train import choose_recipe
+from evslomo.api.train_options import TrainOptions
 from evslomo.models import Model
 from evslomo.models.catalogue import load_trained
 from evslomo.models.papers.vfit import Vfit
@@ -54,7 +56,7 @@ def test_a_first_format_checkpoint_loads_whole_into_a_model_that_has_grown(tmp_p
         {key: json.dumps(value) for key, value in about.items()},
     )
     state = state_of(Offset(), 0.9)
-    state.restore(read_checkpoint(tmp_path / "old"))
+    state.resume(tmp_path / "old", {})
     for model in (state.model, state.latest):
         assert (model.offset.tolist(), model.slope.item()) == ([1, 1], 3)
     assert {k: v.tolist() for k, v in state.optimizer.state[state.model.slope].items()} == moments
@@ -70,6 +72,7 @@ def test_the_weights_are_the_average_that_validated_best(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Vfit, "validate", validate)
     settings = ["steps=3", "checks=3", "batch=1", "side=16", "crop=16", "validation=1"]
+    settings += ["mix={affine=1}"]
     weights = evslomo.train("vfit", tmp_path, overrides=[*settings, "average=0.9"], device="cpu")
     torch.testing.assert_close(load_file(weights), seen[1], rtol=0, atol=0)
     latest = load_file(tmp_path / "latest.safetensors")
@@ -77,3 +80,13 @@ def test_the_weights_are_the_average_that_validated_best(tmp_path, monkeypatch):
     assert load_trained(weights).provenance["best_step"] == "2"
     raw = read_checkpoint(tmp_path / "checkpoint.safetensors").parts["model"]
     assert any(not torch.equal(raw[key].half(), latest[key]) for key in raw)
+
+
+def test_a_run_keeps_its_settings_when_its_packaged_recipe_changes(tmp_path):
+    job = {"model": "guided", "quality": "best", "batch": 5, "mix": {"layers": 1}}
+    about = {"format": 1, "position": {}, "job": job}
+    metadata = {key: json.dumps(value) for key, value in about.items()}
+    save_file({}, tmp_path / "checkpoint.safetensors", metadata)
+    recipe, _ = choose_recipe("guided-best", tmp_path, TrainOptions(minutes=3))
+    assert (recipe.batch, recipe.mix, recipe.stage) == (5, {"layers": 1}, "refinement")
+    assert (recipe.average, recipe.minutes) == (0, 3)

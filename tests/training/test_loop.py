@@ -17,6 +17,7 @@ from evslomo.io.formats.scene_writer import write_scene
 from evslomo.io.images import write_image
 from evslomo.io.output import write_frames
 from evslomo.training.data import Batches, Clips
+from evslomo.training.loop import first_model
 from evslomo.training.optimizers import Muon, learning_rate
 from evslomo.training.recipe import Recipe, load_recipe
 
@@ -83,7 +84,7 @@ def test_photographs_are_not_taken_for_recordings_by_their_names(material):
     assert gather([material]).names == names
 
 
-@pytest.mark.parametrize("source", ["layers", "footage", "recordings"])
+@pytest.mark.parametrize("source", ["layers", "subjects", "affine", "footage", "recordings"])
 def test_each_source_gives_true_frames_from_inside_the_gap(material, source):
     clips = Clips(gather([material]), Recipe(mix={source: 1}, side=32, crop=32), context=True)
     for number in range(4):
@@ -98,8 +99,8 @@ import evslomo
 from evslomo.training import loop
 from safetensors.torch import save_file
 
-fresh, models = loop._fresh_model, []
-loop._fresh_model = lambda recipe: models.append(fresh(recipe)) or models[0]
+fresh, models = loop.first_model, []
+loop.first_model = lambda recipe: models.append(fresh(recipe)) or models[0]
 evslomo.train("guided", "run", "stills", overrides=sys.argv[1:], device="cpu")
 save_file(models[0].state_dict(), f"rank{os.environ['RANK']}")
 assert not {"av", "aedat"} & set(sys.modules)
@@ -132,6 +133,28 @@ def test_muon_moves_every_direction_of_a_matrix_about_equally():
     assert -weight.detach().diag().numpy() == pytest.approx(0.2 * np.sqrt(8), rel=0.35)
 
 
+def test_one_share_of_the_mix_changes_alone(tmp_path):
+    (tmp_path / "plain.toml").write_text('model = "vfit"')
+    mix = load_recipe(tmp_path / "plain.toml", ["mix.footage=9"]).mix
+    assert mix == Recipe().mix | {"footage": 9}
+    assert load_recipe(Recipe(), ["quality=best"]).stage == "refinement"
+
+
+def test_with_init_the_config_is_obeyed_or_refused():
+    assert (
+        first_model(load_recipe("ea-vfi", ["init=ea-vfi", "config.tile_px=320"])).config.tile_px
+        == 320
+    )
+    with pytest.raises(InputError, match="do not fit the config"):
+        first_model(load_recipe("ea-vfi", ["init=ea-vfi", "config.width=8"]))
+    with pytest.raises(InputError, match="width cannot be 'wide'"):
+        first_model(load_recipe("ea-vfi", ["config.width=wide"]))
+
+
+def test_a_single_photograph_is_data(material):
+    assert gather(material / "stills/a.png").photos == [material / "stills/a.png"]
+
+
 def test_the_halving_schedule_halves():
     recipe = Recipe(schedule="halving", learning_rate=8e-4, halvings=3)
     assert [learning_rate(recipe, 99, done) for done in (0.3, 0.4, 0.9)] == [8e-4, 4e-4, 2e-4]
@@ -141,8 +164,11 @@ def test_the_halving_schedule_halves():
     ("override", "message"),
     [
         ("stepz=3", "no setting 'stepz'"),
-        ("batch=many", "type int"),
-        ("batch=0", "positive"),
+        ("batch=many", "batch cannot be 'many'"),
+        ("batch=0", "greater than 0"),
+        ("mix.films=1", "mix cannot be 'films'"),
+        ("crop=256", "do not fit"),
+        ("seed", "changes no setting"),
         ("optimizer=sgd", "muon"),
     ],
 )

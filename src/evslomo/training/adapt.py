@@ -4,6 +4,7 @@ import copy
 import math
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,23 +14,26 @@ import torch
 
 from evslomo.core import InputError, Recording
 from evslomo.imaging.images import resized, within
-from evslomo.models import Model, load_model
-from evslomo.models.catalogue import weights_bytes
+from evslomo.models import Model
+from evslomo.models.catalogue import read_weights, weights_bytes
 from evslomo.scoring.metrics import psnr
 from evslomo.training import loop
 from evslomo.training.data import Material
-from evslomo.training.recipe import Recipe, load_recipe
-from evslomo.training.recorded import screened_clip
+from evslomo.training.recipe import Recipe, load_recipe, packaged_recipes
+from evslomo.training.recorded import checked_clip
 
 MIN_FRAMES = 24
-MARGIN_DB = 0.1
-_MIN_JUDGED, _MAX_JUDGED = 5, 32
+MARGIN_DB = 0.1  # the least gain that is worth another model
+_MIN_JUDGED, _MAX_JUDGED = 5, 32  # frames: enough for a standard error, and few enough to be quick
 _WINDOW_PX = 192
 _PACE = 0.25  # of the learning rate that trains the model from nothing
-_TUNED_SHARE = 0.8
-_MAX_SKIP = 2
+_TUNED_SHARE = 0.8  # of the way from the original weights to the tuned ones
+_MAX_SKIP = 2  # Longer gaps teach motion that the model will never meet in this recording.
 _DELAY_STEP = 0.02  # of a frame interval
 _DELAY_FRAMES = 10
+
+Places = Sequence[tuple[Recording, int]]
+"""Frames, each by its recording and its index there."""
 
 
 @dataclass(frozen=True)
@@ -61,55 +65,73 @@ class Outcome:
 
 
 def adapt(
-    model: Model, recording: Recording, minutes: float, steps: int | None = None
+    model: Model,
+    recordings: Recording | Sequence[Recording],
+    minutes: float,
+    steps: int | None = None,
 ) -> tuple[Model, Outcome]:
-    """A copy of the model tuned on an aligned recording if that clearly wins, else the model.
+    """A copy of the model tuned on one camera's aligned recordings if that wins, else the model.
 
     Up to a quarter of the frames, spread evenly, are set aside for judging. The others are withheld
     in turn, to find the events' delay and then to tune the weights: for `minutes` in all, or for
     `steps` if those end sooner.
     """
-    if not 0 < minutes < math.inf:
-        raise InputError(f"Adapting cannot take {minutes:g} minutes.", "Give a positive number.")
-    if not list(model.parameters()):
-        raise InputError(f"{model.name} has no weights to adapt.", "Choose a network with --model.")
-    if recording.events is None:
-        raise InputError(
-            f"{recording.name} holds no events to adapt to.", "Name them with --events."
-        )
-    count = len(recording.key_frames)
-    judged = np.arange(2, count - 1, max(4, math.ceil(count / _MAX_JUDGED)))
-    before_db = _scores(model, recording, judged) if count >= MIN_FRAMES else np.empty(0)
+    recordings = [recordings] if isinstance(recordings, Recording) else recordings
+    _check(model, recordings, minutes)
+    count = sum(len(recording.key_frames) for recording in recordings)
+    stride = max(4, math.ceil(count / _MAX_JUDGED))
+    aside = {each: range(2, len(each.key_frames) - 1, stride) for each in recordings}
+    judged = [(each, index) for each, indices in aside.items() for index in indices]
+    before_db = _scores(model, judged) if count >= MIN_FRAMES else np.empty(0)
     if np.isfinite(before_db).sum() < _MIN_JUDGED:
         return model, Outcome()
 
     deadline = time.monotonic() + 60 * minutes
-    prompt = copy.deepcopy(model)
-    prompt.delay_us = _delay_us(model, recording, judged[:-1] + 2, deadline)
-    rest = recording.key_frames.select(np.delete(np.arange(count), judged))
-    lessons = _at_working_size(replace(recording, frames=rest), model).delayed(-prompt.delay_us)
-    tuned = _tuned(prompt, lessons, max(deadline - time.monotonic(), 1e-3) / 60, steps)
+    retimed = copy.deepcopy(model)
+    unjudged = [(each, index + 2) for each, indices in aside.items() for index in indices[:-1]]
+    retimed.delay_us = _delay_us(model, unjudged, deadline) if unjudged else model.delay_us
+    rest = [_without(each, indices) for each, indices in aside.items() if indices]
+    lessons = [_at_working_size(each, model).delayed(-retimed.delay_us) for each in rest]
+    tuned = _tuned(retimed, lessons, max(deadline - time.monotonic(), 1e-3) / 60, steps)
 
-    best, best_db = tuned, _scores(tuned, recording, judged)
-    if prompt.delay_us != model.delay_us:
+    best, best_db = tuned, _scores(tuned, judged)
+    if retimed.delay_us != model.delay_us:
         # Weights suit the long gaps that they were tuned on, so they must win on their own.
-        retimed_db = _scores(prompt, recording, judged)
+        retimed_db = _scores(retimed, judged)
         if not judge(best_db - retimed_db).kept:
-            best, best_db = prompt, retimed_db
+            best, best_db = retimed, retimed_db
     outcome = replace(judge(best_db - before_db), delay_us=best.delay_us)
     return best if outcome.kept else model, outcome
 
 
-def _delay_us(model: Model, recording: Recording, indices: np.ndarray, deadline: float) -> int:
+def _check(model: Model, recordings: Sequence[Recording], minutes: float) -> None:
+    if not 0 < minutes < math.inf:
+        raise InputError(f"Adapting cannot take {minutes:g} minutes.", "Give a positive number.")
+    if not list(model.parameters()):
+        raise InputError(f"{model.name} has no weights to adapt.", "Choose a network with --model.")
+    for recording in recordings:
+        if recording.events is None:
+            raise InputError(
+                f"{recording.name} holds no events to adapt to.", "Name them with --events."
+            )
+
+
+def _without(recording: Recording, indices: range) -> Recording:
+    frames = recording.key_frames
+    return replace(recording, frames=frames.select(np.delete(np.arange(len(frames)), indices)))
+
+
+def _delay_us(model: Model, places: Places, deadline: float) -> int:
     """The delay of the events that, taken off, makes these frames best. A delay is the same in
     a gap of any length, which nothing that a network learns is."""
-    sample = indices[:: math.ceil(len(indices) / _DELAY_FRAMES)]
-    step_us, trial = round(_DELAY_STEP * recording.key_frames.interval_us), copy.copy(model)
+    sample = places[:: math.ceil(len(places) / _DELAY_FRAMES)]
+    interval_us = min(recording.key_frames.interval_us for recording, _ in sample)
+    step_us, trial = round(_DELAY_STEP * interval_us), copy.copy(model)
 
     @cache
     def scores(steps: int) -> np.ndarray:
         trial.delay_us = model.delay_us + steps * step_us
-        return _scores(trial, recording, sample)
+        return _scores(trial, sample)
 
     def gain_db(steps: int) -> float:
         return float(np.nansum(scores(steps) - scores(0))) / len(sample)
@@ -134,13 +156,16 @@ def judge(gains_db: np.ndarray) -> Outcome:
 
 
 @torch.inference_mode()
-def _scores(model: Model, recording: Recording, indices: np.ndarray) -> np.ndarray:
+def _scores(model: Model, places: Places) -> np.ndarray:
     """The PSNR of these frames, made from their neighbours, or NaN where events are unusable."""
-    scores, frames = np.full(len(indices), np.nan), range(len(recording.key_frames))
-    recording = recording.delayed(-model.delay_us)
-    for n, index in enumerate(indices.tolist()):
-        clip, reason = screened_clip(recording, frames, index - 1, 1, model.context, stretch=False)
-        if not reason:
+    scores = np.full(len(places), np.nan)
+    retimed = {recording: recording.delayed(-model.delay_us) for recording, _ in places}
+    for n, (recording, index) in enumerate(places):
+        frames = range(len(recording.key_frames))
+        clip, fallback = checked_clip(
+            retimed[recording], frames, index - 1, 1, model.context, stretch=False
+        )
+        if not fallback:
             gap, (truth,) = clip.gap, clip.truths
             made = model.images(model.prepare(gap), [gap.fraction(truth.time_us)], truth.image)
             scores[n] = psnr(made[0], truth.image)
@@ -154,31 +179,39 @@ def _at_working_size(recording: Recording, model: Model) -> Recording:
     return replace(recording, frames=resized(frames, size))
 
 
-def _tuned(model: Model, recording: Recording, minutes: float, steps: int | None) -> Model:
+def _tuned(
+    model: Model, recordings: Sequence[Recording], minutes: float, steps: int | None
+) -> Model:
     """The tuned weights, drawn part of the way back to the original ones.
 
     That keeps most of what suits the sensor, and less of what suits only these frames and gaps.
     """
-    with tempfile.TemporaryDirectory(prefix="evslomo-") as scratch:
-        file = Path(scratch, "weights.safetensors")
-        file.write_bytes(weights_bytes(model, model.provenance))
-        recipe = replace(_recipe(model, recording), init=str(file), minutes=minutes)
-        recipe = replace(recipe, steps=steps or 10**9)
-        material = Material(recordings=[recording], names=[recording.name])
-        run = loop.train(recipe, material, Path(scratch, "run"), str(model.device))
-        tuned = load_model(run, str(model.device))
+    recipe = replace(_recipe(model, recordings), minutes=minutes, steps=steps or 10**9)
+    material = Material(recordings=recordings, names=[each.name for each in recordings])
+    with tempfile.TemporaryDirectory(prefix="evslomo-") as run:
+        file = loop.train(recipe, material, Path(run), str(model.device), model)
+        tuned = reloaded(file, model)
         for new, old in zip(tuned.parameters(), model.parameters(), strict=True):
             new.lerp_(old.detach(), 1 - _TUNED_SHARE)
         tuned.delay_us = model.delay_us
         # What is judged is what can be saved, rounding and all.
         file.write_bytes(weights_bytes(tuned, tuned.provenance))
-        return load_model(file, str(model.device), model.quality)
+        return reloaded(file, model)
 
 
-def _recipe(model: Model, recording: Recording) -> Recipe:
+def reloaded(file: Path, like: Model) -> Model:
+    """The weights in `file`, as a model of the same class, device and quality as `like`."""
+    with torch.random.fork_rng(devices=[]):
+        model = read_weights(file, type(like))
+    model.quality = like.quality
+    return model.to(like.device).eval().requires_grad_(False)
+
+
+def _recipe(model: Model, recordings: Sequence[Recording]) -> Recipe:
     """The model's own recipe, gentler, and on windows large enough for a fair calibration."""
-    recipe = load_recipe(model.name)
-    side = max(min(*recording.key_frames.size, _WINDOW_PX) // 16 * 16, 32)
+    recipe = load_recipe(model.name) if model.name in packaged_recipes() else Recipe()
+    shortest_px = min(min(recording.key_frames.size) for recording in recordings)
+    side = max(min(shortest_px, _WINDOW_PX) // 16 * 16, 32)
     return replace(
         recipe,
         mix={"recordings": 1},
@@ -187,6 +220,7 @@ def _recipe(model: Model, recording: Recording) -> Recipe:
         batch=min(recipe.batch, 8),
         learning_rate=_PACE * recipe.learning_rate,
         weight_decay=0.0,
+        average=0.0,
         max_skip=_MAX_SKIP,
         truths=_MAX_SKIP,
         pool=100,

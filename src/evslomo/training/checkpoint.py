@@ -14,7 +14,9 @@ from safetensors.torch import save
 from evslomo.core import InputError
 from evslomo.io.staging import staged
 from evslomo.models import Model
+from evslomo.training.recipe import with_stage
 
+CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_FORMAT = 2
 _AVERAGE_WARM_UP_STEPS = 10  # a young average forgets quickly, or it would keep the random start
 
@@ -69,14 +71,22 @@ class RunState:
         for name, weight in self.model.named_parameters():
             parts[f"optimizer/{name}"] = self.optimizer.state.get(weight, {})
         tensors = {
-            f"{part}/{key}": value.cpu().contiguous()
+            f"{part}/{key}": value.cpu()
+            .contiguous()
+            .clone()  # Tied weights are refused unless copied.
             for part, values in parts.items()
             for key, value in values.items()
         }
         about = {"format": CHECKPOINT_FORMAT, "position": asdict(self.position), "job": job}
         write_file(path, save(tensors, {key: json.dumps(value) for key, value in about.items()}))
 
-    def restore(self, saved: "Checkpoint") -> None:
+    def resume(self, path: Path, job: dict[str, Any]) -> None:
+        saved, job = read_checkpoint(path), json.loads(json.dumps(job))
+        if changed := [key for key, value in job.items() if saved.job.get(key, value) != value]:
+            raise InputError(
+                f"{path.parent} holds a run with other settings: {', '.join(changed)}.",
+                "Repeat that run's command to resume it, or train into another folder.",
+            )
         stored = saved.parts["model"]
         for part, model in (("model", self.model), ("average", self.latest), ("best", self.best)):
             model.load_state_dict(model.upgraded(dict(saved.parts.get(part, stored))))
@@ -118,18 +128,10 @@ def read_checkpoint(path: Path) -> Checkpoint:
             for name in file.keys():  # noqa: SIM118
                 part, _, key = name.rpartition("/")
                 parts[part][key] = file.get_tensor(name)
-        return Checkpoint(about["format"], about["job"], Position(**about["position"]), parts)
+        job, position = with_stage(about["job"]), Position(**about["position"])
+        return Checkpoint(about["format"], job, position, parts)
     except InputError:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         remedy = "Train into another folder."
         raise InputError(f"{path} is not a whole checkpoint.", remedy) from error
-
-
-def check_same_job(saved: Checkpoint, job: dict[str, Any], run: Path) -> None:
-    job = json.loads(json.dumps(job))
-    if changed := [key for key, value in job.items() if saved.job.get(key, value) != value]:
-        raise InputError(
-            f"{run} holds a run with other settings: {', '.join(changed)}.",
-            "Repeat that run's command to resume it, or train into another folder.",
-        )

@@ -10,7 +10,10 @@ from torch import Tensor
 from evslomo.models.precision import fast_bfloat16
 from evslomo.training.recipe import Recipe
 
-_WARM_UP_STEPS = 30
+_DECAY_SHARE = 0.8  # of a run, over which the linear schedule falls to zero
+_MOMENTUM = 0.95
+_THINNEST = 8  # rows or columns; thinner matrices, such as output layers, are left to AdamW
+_ADAMW_SCALE = 0.2  # the RMS of AdamW's updates, so that one learning rate serves both
 
 
 class Muon(torch.optim.AdamW):
@@ -28,13 +31,13 @@ class Muon(torch.optim.AdamW):
                 if (
                     weight.grad is None
                     or weight.ndim < 2
-                    or min(len(weight), weight[0].numel()) < 8
+                    or min(len(weight), weight[0].numel()) < _THINNEST
                 ):
                     continue
                 momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight))
-                momentum.lerp_(weight.grad, 0.05)
-                update = _orthogonal(weight.grad.lerp(momentum, 0.95).flatten(1))
-                rate = group["lr"] * 0.2 * max(update.shape) ** 0.5
+                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                update = _orthogonal(weight.grad.lerp(momentum, _MOMENTUM).flatten(1))
+                rate = group["lr"] * _ADAMW_SCALE * max(update.shape) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
                     update.view_as(weight), alpha=rate
                 )
@@ -43,7 +46,10 @@ class Muon(torch.optim.AdamW):
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:
-    """The matrix with all singular values near 1, by Newton-Schulz iteration."""
+    """The matrix with all singular values near 1, by Newton-Schulz iteration.
+
+    The coefficients are Jordan et al.'s, chosen to get near 1 in five steps.
+    """
     if len(matrix) > matrix.shape[1]:
         return _orthogonal(matrix.T).T
     x = matrix / (matrix.norm() + 1e-12)
@@ -63,8 +69,8 @@ def make_optimizer(parameters: Iterable[Tensor], recipe: Recipe) -> torch.optim.
 
 def learning_rate(recipe: Recipe, step: int, progress: float) -> float:
     share = {
-        "linear": min(1, (1 - progress) / 0.8),
+        "linear": min(1, (1 - progress) / _DECAY_SHARE),
         "cosine": (1 + math.cos(math.pi * progress)) / 2,
         "halving": 0.5 ** int(progress * recipe.halvings),
     }[recipe.schedule]
-    return recipe.learning_rate * share * min(1, (step + 1) / _WARM_UP_STEPS)
+    return recipe.learning_rate * share * min(1, (step + 1) / max(recipe.warm_up_steps, 1))

@@ -1,108 +1,148 @@
 """Recipes: what to train, on what and for how long."""
 
 import tomllib
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    ValidationError,
+)
 
 from evslomo.core import InputError
 
 _PACKAGED = Path(__file__).with_name("recipes")
-_CHOICES = {
-    "quality": ("standard", "best"),
-    "optimizer": ("muon", "adamw", "adamax"),
-    "schedule": ("linear", "cosine", "halving"),
-    "precision": ("auto", "bf16", "float32"),
-}
-_POSITIVE = ("steps", "batch", "crop", "learning_rate", "side", "truths", "pool", "reuse", "checks")
+BUDGET = ("steps", "minutes", "epochs", "checks")
+"""The settings that may change when a run is resumed."""
+
+Source = Literal["layers", "subjects", "affine", "footage", "recordings"]
+Side = Annotated[int, Field(gt=0, multiple_of=8)]  # Networks halve a picture three times.
+Record = TypeVar("Record")
 
 
 @dataclass(frozen=True)
 class Recipe:
     """docs/training.md describes each setting."""
 
+    # What is trained
     model: str = "guided"
     config: dict[str, Any] = field(default_factory=dict)
     init: str = ""
-    quality: str = "standard"
-    seed: int = 0
-    steps: int = 10_000
-    minutes: float = 0.0
-    batch: int = 8
-    crop: int = 96
-    optimizer: str = "muon"
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.01
-    schedule: str = "linear"
-    halvings: float = 3.0
-    average: float = 0.0
-    precision: str = "auto"
-    mix: dict[str, float] = field(
-        default_factory=lambda: {"layers": 3, "footage": 1, "recordings": 2}
+    stage: str = ""
+    seed: NonNegativeInt = 0
+    # For how long
+    steps: PositiveInt = 10_000
+    minutes: NonNegativeFloat = 0.0
+    epochs: NonNegativeFloat = 0.0
+    # How
+    batch: PositiveInt = 8
+    crop: Side = 96
+    optimizer: Literal["muon", "adamw", "adamax"] = "muon"
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["linear", "cosine", "halving"] = "linear"
+    halvings: NonNegativeFloat = 3.0
+    warm_up_steps: NonNegativeInt = 30
+    clip_norm: NonNegativeFloat = 1.0
+    average: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    precision: Literal["auto", "bf16", "float32"] = "auto"
+    # On what
+    mix: dict[Source, NonNegativeFloat] = field(
+        default_factory=lambda: {"layers": 3, "subjects": 2, "footage": 1, "recordings": 2}
     )
-    side: int = 128
-    truths: int = 3
+    side: Side = 128
+    truths: PositiveInt = 3
     colour: bool = True
     outer_events: bool = True
-    max_skip: int = 7
-    pool: int = 500
-    reuse: int = 16
-    workers: int = 0
-    validation: int = 32
-    checks: int = 10
+    max_skip: PositiveInt = 7
+    resize: tuple[PositiveInt, PositiveInt] | tuple[()] = ()
+    repairs: bool = True
+    pool: PositiveInt = 500
+    reuse: PositiveInt = 16
+    workers: NonNegativeInt = 0
+    # How it is judged
+    validation: NonNegativeInt = 32
+    checks: PositiveInt = 10
+    protocol: str = "default"
+    # For the weight file
     credits: str = ""
     licence: str = ""
 
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if getattr(self, name) not in choices:
-                raise InputError(f"The recipe's {name} must be one of {', '.join(choices)}.")
-        for name, value in asdict(self).items():
-            if isinstance(value, int | float) and (value < 0 or (not value and name in _POSITIVE)):
-                raise InputError(
-                    f"The recipe's {name} cannot be {value}.", "Give a positive number."
-                )
-        if self.average >= 1:
-            raise InputError("The recipe's average must be below 1.", "Try 0.999.")
-        if self.crop > self.side or self.crop % 8 or self.side % 8:
-            raise InputError(
-                "The recipe's crop and side must be multiples of 8, and crop at most side."
-            )
+
+def packaged_recipes() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(_PACKAGED.glob("*.toml"))}
 
 
-def _parse(text: str, source: object) -> dict[str, Any]:
+def load_recipe(recipe: str | Path | Recipe, overrides: Iterable[str] = ()) -> Recipe:
+    """A packaged recipe, a TOML file or a `Recipe`, changed by overrides such as `batch=4`."""
+    name = "The recipe" if isinstance(recipe, Recipe) else str(recipe)
+    settings = asdict(recipe) if isinstance(recipe, Recipe) else asdict(Recipe()) | _read(recipe)
+    for override in overrides:
+        _apply(override, settings)
+    loaded = validated(Recipe, with_stage(settings), name)
+    if loaded.crop > loaded.side:
+        raise InputError(
+            f"{name}: crops of {loaded.crop} pixels do not fit in clips of {loaded.side}.",
+            "Lower crop, or raise side.",
+        )
+    return loaded
+
+
+def with_stage(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Recipes and checkpoints of version 0.1 say `quality = "best"` for the stage "refinement"."""
+    rest = {name: value for name, value in settings.items() if name != "quality"}
+    if settings.get("quality") not in (None, "standard", "best"):
+        raise InputError("The recipe's quality must be standard or best.")
+    if "quality" in settings:
+        rest["stage"] = "refinement" if settings["quality"] == "best" else ""
+    return rest
+
+
+def validated(record: type[Record], settings: Mapping[str, Any], name: str) -> Record:
+    """The dataclass with these settings, or an error that names the first wrong one."""
+    known = [each.name for each in fields(record)]  # type: ignore[arg-type]
+    if unknown := settings.keys() - known:
+        raise InputError(f"{name} has no setting {min(unknown)!r}.", f"It has: {', '.join(known)}.")
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{source} is not valid TOML: {error}.") from error
+        return TypeAdapter(record).validate_python(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(
+            f"{name}: {fault['loc'][0]} cannot be {fault['input']!r}.", f"{fault['msg']}."
+        ) from error
 
 
-def load_recipe(recipe: str | Path, overrides: Iterable[str] = ()) -> Recipe:
-    """A packaged recipe or a TOML file, changed by overrides such as `config.width=32`."""
-    packaged = {path.stem: path for path in sorted(_PACKAGED.glob("*.toml"))}
-    path = packaged.get(str(recipe), Path(recipe))
+def _read(recipe: str | Path) -> dict[str, Any]:
+    packaged = packaged_recipes()
+    path = packaged.get(str(recipe).lower(), Path(recipe))
     if not path.is_file():
         raise InputError(
             f"There is no recipe {recipe}.", f"Give a TOML file or one of {', '.join(packaged)}."
         )
-    settings = _parse(path.read_text("utf-8-sig", "replace"), path)
-    for override in overrides:
-        key, _, text = (part.strip() for part in override.partition("="))
-        try:
-            value = _parse(f"value = {text}", override)["value"]
-        except InputError:
-            value = text
-        table, _, name = key.rpartition(".")
-        (settings.setdefault(table, {}) if table else settings)[name] = value
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig", "replace"))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
 
-    defaults = asdict(Recipe())
-    for name, value in settings.items():
-        if name not in defaults:
-            raise InputError(
-                f"{recipe} has no setting {name!r}.", f"Settings: {', '.join(defaults)}."
-            )
-        kind = type(defaults[name])
-        if not isinstance(value, int | float if kind is float else kind):
-            raise InputError(f"{recipe}: {name} must be of type {kind.__name__}, not {value!r}.")
-    return Recipe(**settings)
+
+def _apply(override: str, settings: dict[str, Any]) -> None:
+    """`KEY=VALUE` replaces a setting, and `TABLE.KEY=VALUE` one entry of a table."""
+    key, equals, text = (part.strip() for part in override.partition("="))
+    table, _, name = key.rpartition(".")
+    target = settings.get(table) if table else settings
+    if not equals or not isinstance(target, dict):
+        remedy = "Give KEY=VALUE, config.KEY=VALUE or mix.SOURCE=SHARE."
+        raise InputError(f"{override!r} changes no setting.", remedy)
+    try:
+        value = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        value = text
+    is_text = isinstance(target.get(name), str) and not isinstance(value, str)  # as in init=2024
+    target[name] = text if is_text else value

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from evslomo.checks.fallback import CUT, Survey, check_gap, survey
+from evslomo.checks.switches import ALL_CHECKS, Checks
 from evslomo.core import Clip, Frame, Gap, Recording, Size, gaps
 from evslomo.events.contrast import lateness, moments, sample_gaps
 from evslomo.imaging.images import as_rgb8
@@ -15,46 +16,60 @@ from evslomo.scoring.withhold import clips
 from evslomo.simulation.clips import Shape
 
 _DRAWS = 8  # for a gap without a scene cut
-_surveys: WeakKeyDictionary[Recording, tuple[Survey, float]] = WeakKeyDictionary()
+_BUSY_SHARE = 0.8  # of the windows are placed at an event; the rest teach what stillness is
+_surveys: WeakKeyDictionary[Recording, dict[Checks, tuple[Survey, float]]] = WeakKeyDictionary()
 
 
-def _surveyed(recording: Recording) -> tuple[Survey, float]:
+def _surveyed(recording: Recording, checks: Checks) -> tuple[Survey, float]:
     """The recording's survey and the microseconds by which its events are late, found once."""
-    if recording not in _surveys:
-        found = survey(recording)
-        sample = (check_gap(gap, found)[0] for gap in gaps(recording, sample_gaps(recording)))
+    known = _surveys.setdefault(recording, {})
+    if checks not in known:
+        found = survey(recording, checks)
+        sample = (check_gap(gap, found).gap for gap in gaps(recording, sample_gaps(recording)))
         products = [moments(gap, [found.contrast.dark])[0] for gap in sample if len(gap.events)]
         share = lateness(np.sum(products, axis=0)) if products else 0.0
-        _surveys[recording] = found, share * recording.key_frames.interval_us
-    return _surveys[recording]
+        known[checks] = found, share * recording.key_frames.interval_us
+    return known[checks]
 
 
-def screened_clip(
-    recording: Recording, part: range, first: int, skip: int, context: bool, stretch: bool = True
+def checked_clip(
+    recording: Recording,
+    part: range,
+    first: int,
+    skip: int,
+    context: bool,
+    stretch: bool = True,
+    checks: Checks = ALL_CHECKS,
 ) -> tuple[Clip, str | None]:
-    """The gap over `skip` withheld frames after `part[first]`, as `screen` gives it to a model.
+    """The gap over `skip` withheld frames after `part[first]`, checked, and why it falls back.
 
     Only frames in `part` are used. A model knows time only as a share of the gap, so `stretch`
     makes late events later, until they are as late in this long gap as they will be in a real one.
     """
-    found, late_us = _surveyed(recording)
-    later = recording.delayed(round(stretch * skip * late_us))
+    found, late_us = _surveyed(recording, checks)
+    later = recording.delayed(round(skip * late_us)) if stretch else recording
     index, phase = divmod(first, skip + 1)
     frames = recording.key_frames.select(part[phase:])
     clip = next(clips(replace(later, frames=frames), skip, [index], context))
-    gap, reason = check_gap(clip.gap, found)
-    return replace(clip, gap=gap), reason
+    checked = check_gap(clip.gap, found)
+    return replace(clip, gap=checked.gap), checked.fallback
 
 
 def recorded_clip(
-    recording: Recording, part: range, max_skip: int, shape: Shape, rng: np.random.Generator
+    recording: Recording,
+    part: range,
+    max_skip: int,
+    shape: Shape,
+    rng: np.random.Generator,
+    checks: Checks = ALL_CHECKS,
 ) -> Clip:
     """A random gap among the frames in `part`, cut to a window in which something happens."""
+    stretch = checks == ALL_CHECKS  # Without repairs, the events are left as they were recorded.
     for _ in range(_DRAWS):
         skip = int(rng.integers(1, min(max_skip, len(part) - 2) + 1))
         first = int(rng.integers(len(part) - skip - 1))
-        clip, reason = screened_clip(recording, part, first, skip, shape.context)
-        if reason != CUT:
+        clip, fallback = checked_clip(recording, part, first, skip, shape.context, stretch, checks)
+        if fallback != CUT:
             break
     gap = clip.gap
     if not shape.outer_events:
@@ -70,7 +85,7 @@ def recorded_clip(
 def _busy_window(gap: Gap, side: int, rng: np.random.Generator) -> Window:
     """Mostly near an event. On a frame smaller than `side`, it reaches over the edge."""
     events, centre = gap.events, rng.uniform(0, gap.size)
-    if len(events) and rng.random() < 0.8:
+    if len(events) and rng.random() < _BUSY_SHARE:
         n = rng.integers(len(events))
         centre = np.array([events.x[n], events.y[n]]) * np.divide(gap.size, gap.grid)
         centre += rng.normal(0, side / 6, 2)
