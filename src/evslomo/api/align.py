@@ -10,7 +10,7 @@ from evslomo.io.images import write_image
 from evslomo.io.staging import check_output, staged
 from evslomo.report.panels import side_by_side
 from evslomo.rig import Alignment, Rig
-from evslomo.rig.auto import given_geometry
+from evslomo.rig.aligner import given_geometry
 from evslomo.rig.files import rig_text
 from evslomo.rig.find import Finder
 from evslomo.rig.mapping import mapped

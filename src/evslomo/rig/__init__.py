@@ -1,6 +1,6 @@
 """Two cameras side by side: their clocks, their geometry, and the rig file."""
 
-from evslomo.rig.auto import aligned
+from evslomo.rig.aligner import aligned
 from evslomo.rig.clock import Clock
 from evslomo.rig.find import Alignment, Undetermined
 from evslomo.rig.geometry import Geometry

@@ -7,21 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import EventStream, FrameStream, InputError, Recording, Span
-from evslomo.rig.changes import Changes, frame_activity, liveliest, moving
 from evslomo.rig.clock import Clock
-from evslomo.rig.evidence import Evidence
+from evslomo.rig.estimate.choose import MEDIUM_CELLS, Choice, locate
+from evslomo.rig.estimate.frame_changes import FrameChanges, frame_activity, liveliest, moving
+from evslomo.rig.estimate.lights import from_lights
+from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.parallax import residuals
+from evslomo.rig.estimate.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
+from evslomo.rig.estimate.propose_clocks import EventRate, likely_offsets
+from evslomo.rig.estimate.propose_geometries import mountings
+from evslomo.rig.estimate.refine import cut_together, polish
+from evslomo.rig.estimate.sample import Sample
+from evslomo.rig.estimate.slide import settled
+from evslomo.rig.estimate.triggers import Pulses, likeliest, pairings
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.lags import Rate, likely_offsets
-from evslomo.rig.lights import from_lights
-from evslomo.rig.locate import MEDIUM_CELLS, Located, locate
 from evslomo.rig.mapping import Rig
-from evslomo.rig.match import Match
-from evslomo.rig.parallax import residuals
-from evslomo.rig.polish import cut_together, polish
-from evslomo.rig.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
-from evslomo.rig.search import mountings
-from evslomo.rig.slide import settled
-from evslomo.rig.triggers import Pulses, likeliest, pairings
 
 _GAPS, _CLOCKS = 16, 32
 _STRETCH_GAPS = 600  # A drift of 500 ppm stays under a third of an interval over so many.
@@ -94,8 +94,8 @@ class Finder:
         self.stream: EventStream = recording.events
 
     @cached_property
-    def rate(self) -> Rate | None:
-        return Rate.of(self.stream, self.frames.interval_us)
+    def rate(self) -> EventRate | None:
+        return EventRate.of(self.stream, self.frames.interval_us)
 
     @cached_property
     def activity(self) -> np.ndarray:
@@ -109,12 +109,14 @@ class Finder:
         return range(start, start + length)
 
     @cached_property
-    def evidence(self) -> Evidence | None:
+    def sample(self) -> Sample | None:
         """The liveliest gaps of the stretch; None if the scene is still."""
         return self._sample(self.stretch) if moving(self.activity).any() else None
 
-    def _sample(self, gaps: range) -> Evidence:
-        return Evidence(Changes.of(self.frames, liveliest(self.activity, gaps, _GAPS)), self.stream)
+    def _sample(self, gaps: range) -> Sample:
+        return Sample(
+            FrameChanges.of(self.frames, liveliest(self.activity, gaps, _GAPS)), self.stream
+        )
 
     def find(self, geometry: Geometry | None = None) -> Alignment:
         """Find the clock, and the geometry unless it is given. Raises `Undetermined`."""
@@ -124,7 +126,7 @@ class Finder:
         pulses = pairings(self.recording.triggers, self.frames, self.activity, self.rate)
         offsets_us = [each.clock.offset_us for each in pulses]
         one_pairing = bool(pulses) and np.ptp(offsets_us) < 0.9 * self.frames.interval_us
-        if self.evidence is None:
+        if self.sample is None:
             if geometry and one_pairing:
                 return Alignment(geometry, pulses[0].clock, pulses[0])
             raise Undetermined(name, "the scene is still", "Record something that moves.")
@@ -132,18 +134,18 @@ class Finder:
         times = self.frames.times_us
         if pulses:
             tried = likeliest(pulses, times, self.activity, self.rate, _CLOCKS)
-            best, spatial = self._locate(self.evidence, geometry, [p.clock for p in tried])
+            best, spatial = self._locate(self.sample, geometry, [p.clock for p in tried])
             confidence = best.uniqueness if one_pairing else best.confidence
             if best.agreement >= _AGREEMENT and confidence >= _CONFIDENCE:
                 best = replace(best, pose=self._place_drops(tried, best.pose))
-                return self._finish(self.evidence, best, spatial, confidence, pulses)
+                return self._finish(self.sample, best, spatial, confidence, pulses)
 
         within = times[self.stretch.start : self.stretch.stop + 1]
         offsets = likely_offsets(self.rate, within, self.activity[self.stretch], _CLOCKS)
         clocks = [Clock.linear(times, offset) for offset in offsets]
-        best, spatial = self._locate(self.evidence, geometry, clocks)
+        best, spatial = self._locate(self.sample, geometry, clocks)
         if best.agreement >= _AGREEMENT and best.sharpness < _CONFIDENCE <= best.uniqueness:
-            best = settled(self.evidence, best, spatial)
+            best = settled(self.sample, best, spatial)
         if best.agreement < _AGREEMENT:
             reason = "no mounting and no clock offset make the events match the frames"
             remedy = "Check that both files are of the same take and that the views overlap."
@@ -154,12 +156,12 @@ class Finder:
             reason = "the motion is so steady that a shift in time passes for a shift in space"
             remedy = "Record motion that changes speed or direction, or connect a trigger cable."
         else:
-            return self._finish(self.evidence, best, spatial, best.confidence, [])
+            return self._finish(self.sample, best, spatial, best.confidence, [])
         raise Undetermined(name, reason, remedy)
 
     def _locate(
-        self, evidence: Evidence, geometry: Geometry | None, clocks: list[Clock]
-    ) -> tuple[Located, tuple[int, ...]]:
+        self, sample: Sample, geometry: Geometry | None, clocks: list[Clock]
+    ) -> tuple[Choice, tuple[int, ...]]:
         """The best pose, and the terms of its geometry that the content is fit to refine.
 
         The expected geometry, which is the given one or else the same view, wins ties.
@@ -167,11 +169,11 @@ class Finder:
         sizes, spatial = (self.stream.size, self.frames.size), SPATIAL
         if geometry:
             others = [geometry]
-            spatial = SPATIAL if evidence.changes.extent > 0.1 else SHIFT
+            spatial = SPATIAL if sample.changes.extent > 0.1 else SHIFT
         else:
-            lights = from_lights(evidence.changes, self.frames.size, self.stream, clocks[-1])
+            lights = from_lights(sample.changes, self.frames.size, self.stream, clocks[-1])
             geometry, others = Geometry.same_view(*sizes), [*lights, *mountings(*sizes)]
-        fixed, moved = locate(evidence, geometry, others, clocks, spatial)
+        fixed, moved = locate(sample, geometry, others, clocks, spatial)
         return (fixed if moved.lead(fixed.agreement) < 0.1 else moved), spatial
 
     def _place_drops(self, pulses: list[Pulses], pose: Pose) -> Pose:
@@ -180,15 +182,15 @@ class Finder:
         if len({each.dropped for each in pulses}) == 1:
             return pose
         gaps = sorted({*liveliest(self.activity, self.stretch, _GAPS), *drops[:_GAPS]})
-        evidence = Evidence(Changes.of(self.frames, gaps), self.stream)
+        sample = Sample(FrameChanges.of(self.frames, gaps), self.stream)
         poses = [replace(pose, first_clock=each.clock) for each in pulses]
-        totals = evidence.totals([p.clock for p in poses], evidence.cell_px(MEDIUM_CELLS), 4, 0)
-        return max(poses, key=lambda p: Match(evidence.changes, totals, p).agreement(p, 1))
+        totals = sample.totals([p.clock for p in poses], sample.cell_px(MEDIUM_CELLS), 4, 0)
+        return max(poses, key=lambda p: Match(sample.changes, totals, p).agreement(p, 1))
 
     def _finish(
         self,
-        evidence: Evidence,
-        best: Located,
+        sample: Sample,
+        best: Choice,
         spatial: tuple[int, ...],
         confidence: float,
         pulses: list[Pulses],
@@ -196,13 +198,13 @@ class Finder:
         pose, timing = best.pose, OFFSET + READOUT
         if not pulses:
             timing += DRIFT if np.ptp(self.frames.times_us) > 2e6 else ()
-            evidence, pose = self._widen(evidence, pose)
+            sample, pose = self._widen(sample, pose)
         elif best.sharpness < _CONFIDENCE:
             pose, timing = pose.without(OFFSET), ()
-        pose, match = polish(evidence, pose, spatial + timing, best.expected)
+        pose, match = polish(sample, pose, spatial + timing, best.expected)
         if self.rate and not pulses:
             frames = Span(*self.frames.times_us[[0, -1]].tolist())
-            pose = cut_together(evidence, pose, frames, self.rate.span)
+            pose = cut_together(sample, pose, frames, self.rate.span)
         quality = Quality(match.agreement(pose), confidence, *residuals(match, pose))
         paired, clock = self._nearest(pulses, pose) if pulses else (None, pose.clock)
         return Alignment(pose.geometry, clock, paired, quality)
@@ -214,12 +216,12 @@ class Finder:
                 return each, replace(each.clock, readout_us=pose.clock.readout_us)
         return next(each for each in pulses if each.clock is pose.first_clock), pose.clock
 
-    def _widen(self, evidence: Evidence, pose: Pose) -> tuple[Evidence, Pose]:
+    def _widen(self, sample: Sample, pose: Pose) -> tuple[Sample, Pose]:
         """Follow the drift from the stretch out to the whole recording."""
         gaps, total = self.stretch, len(self.activity)
         while len(gaps) < total:
-            match = evidence.match(pose, evidence.cell_px(MEDIUM_CELLS))
+            match = sample.match(pose, sample.cell_px(MEDIUM_CELLS))
             pose = match.improve(pose, OFFSET + DRIFT)[0]
             gaps = range(max(0, gaps.start - 2 * len(gaps)), min(total, gaps.stop + 2 * len(gaps)))
-            evidence = self._sample(gaps)
-        return evidence, pose
+            sample = self._sample(gaps)
+        return sample, pose

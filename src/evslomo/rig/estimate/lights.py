@@ -7,13 +7,15 @@ import numpy as np
 
 from evslomo.core import EventStream, Size
 from evslomo.imaging.images import blur
-from evslomo.rig.changes import Changes
 from evslomo.rig.clock import Clock
+from evslomo.rig.estimate.event_totals import EventTotals
+from evslomo.rig.estimate.frame_changes import FrameChanges
 from evslomo.rig.geometry import Geometry, rescale
-from evslomo.rig.totals import Totals
 
 
-def from_lights(changes: Changes, frame: Size, stream: EventStream, clock: Clock) -> list[Geometry]:
+def from_lights(
+    changes: FrameChanges, frame: Size, stream: EventStream, clock: Clock
+) -> list[Geometry]:
     """The eight homographies that pair the four outermost lights; none if there are no lights.
 
     Unlike the search over mountings, this holds at any angle, zoom and perspective. `clock` need
@@ -23,7 +25,7 @@ def from_lights(changes: Changes, frame: Size, stream: EventStream, clock: Clock
     if in_frames is None:
         return []
     whole = clock.to_events([[changes.times_us[0, 0], changes.times_us[-1, 1]]])
-    totals = Totals.around(stream, whole, 0, round(changes.interval_us), 1)
+    totals = EventTotals.around(stream, whole, 0, round(changes.interval_us), 1)
     in_events = _corners(totals.planes[-1, :2].sum(axis=0))
     if in_events is None:
         return []

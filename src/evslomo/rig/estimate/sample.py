@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from evslomo.core import EventStream
-from evslomo.rig.changes import Changes
 from evslomo.rig.clock import Clock
+from evslomo.rig.estimate.event_totals import EventTotals
+from evslomo.rig.estimate.frame_changes import FrameChanges
+from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.pose import Pose
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.match import Match
-from evslomo.rig.pose import Pose
-from evslomo.rig.totals import Totals
 
 _FINE_CELLS = 500_000  # Over all gaps.
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
-    changes: Changes
+class Sample:
+    changes: FrameChanges
     stream: EventStream
 
     def pose(self, geometry: Geometry, clock: Clock) -> Pose:
@@ -33,13 +33,13 @@ class Evidence:
 
     def totals(
         self, clocks: list[Clock], cell_px: int, ticks: int, reach: float, ahead: bool = False
-    ) -> Totals:
+    ) -> EventTotals:
         """For these clocks give or take `reach` frame intervals, with `ticks` to an interval."""
         interval = self.changes.interval_us
         gaps = np.array([clock.to_events(self.changes.times_us) for clock in clocks])
         reach_us = reach * interval + max(sum(map(abs, c.readout_us)) for c in clocks) / 2
         tick_us = max(1, round(interval / ticks))
-        return Totals.around(self.stream, gaps, reach_us, tick_us, cell_px, ahead)
+        return EventTotals.around(self.stream, gaps, reach_us, tick_us, cell_px, ahead)
 
     def match(
         self, pose: Pose, cell_px: int, reach: float = 0.5, ahead: bool = False, ticks: int = 8

@@ -1,4 +1,4 @@
-"""The events' side of the evidence: running totals that can be read at any time."""
+"""The events' side of the sample: running totals that can be read at any time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,14 +45,14 @@ def _add(
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
+class EventTotals:
     """Sums over cells of `cell_px` squared pixels, up to each of the times `ticks * tick_us`.
 
     `planes` is (ticks, 3, h, w): ON events, OFF events, and the polarity of each pixel's latest
     event. `seen` runs from the first event to the last.
 
     After each reversal, the light must pass a whole threshold before a pixel fires. That makes
-    sums seem late, even with the latest polarity added. Totals that look `ahead` count only events
+    sums seem late, even with the latest polarity added. EventTotals that look `ahead` count only events
     whose successor has the same polarity: they are noisier, but neither late nor early.
     """
 
@@ -71,8 +71,8 @@ class Totals:
         tick_us: int,
         cell_px: int,
         ahead: bool = False,
-    ) -> "Totals":
-        """Totals that serve the (..., 2) starts and ends of gaps, each give or take `reach_us`."""
+    ) -> "EventTotals":
+        """EventTotals that serve the (..., 2) starts and ends of gaps, each give or take `reach_us`."""
         reach = int(np.ceil(reach_us / tick_us)) + 2
         ticks = np.unique(np.add.outer(gaps_us // tick_us, np.arange(-reach, reach + 2)))
         longest_us = np.diff(gaps_us).max()

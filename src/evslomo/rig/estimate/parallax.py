@@ -6,8 +6,8 @@ import numpy as np
 
 from evslomo.core import Size
 from evslomo.imaging.images import blur, resize
-from evslomo.rig.match import Match, correlations
-from evslomo.rig.pose import Pose
+from evslomo.rig.estimate.match import Match, correlations
+from evslomo.rig.estimate.pose import Pose
 
 _TILES = Size(8, 6)
 

@@ -1,4 +1,4 @@
-"""The frames' side of the evidence: how log brightness changes over a sample of gaps."""
+"""The frames' side of the sample: how log brightness changes over a sample of gaps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,14 @@ _STILL = 1e-5  # The activity of a clear change over one thousandth of the view 
 
 
 @dataclass(frozen=True, eq=False)
-class Changes:
+class FrameChanges:
     """`images` is (gaps, h, w), over the frames' view. `times_us` is (gaps, 2)."""
 
     images: np.ndarray
     times_us: np.ndarray
 
     @classmethod
-    def of(cls, frames: FrameStream, gaps: Sequence[int], pixels: int = 300_000) -> "Changes":
+    def of(cls, frames: FrameStream, gaps: Sequence[int], pixels: int = 300_000) -> "FrameChanges":
         images = np.stack(list(_differences(frames, gaps, within(frames.size, pixels))))
         return cls(images, frames.times_us[np.add.outer(gaps, [0, 1])])
 
@@ -40,7 +40,7 @@ class Changes:
         deviation = np.sqrt((moments["mu20"] + moments["mu02"]) / (moments["m00"] + 1e-12))
         return float(deviation / max(self.images.shape[1:]))
 
-    def spread(self, count: int) -> "Changes":
+    def spread(self, count: int) -> "FrameChanges":
         kept = spread(len(self), count)
         return replace(self, images=self.images[kept], times_us=self.times_us[kept])
 

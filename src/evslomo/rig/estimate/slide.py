@@ -8,26 +8,26 @@ from dataclasses import replace
 
 import numpy as np
 
-from evslomo.rig.evidence import Evidence
-from evslomo.rig.locate import MEDIUM_CELLS, Located
-from evslomo.rig.match import Match
-from evslomo.rig.pose import OFFSET, Pose
+from evslomo.rig.estimate.choose import MEDIUM_CELLS, Choice
+from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.pose import OFFSET, Pose
+from evslomo.rig.estimate.sample import Sample
 
 _REACH = 10  # Half intervals, to either side.
 _WALL = 4  # The half intervals over which the misfit must rise, on both sides.
 
 
-def settled(evidence: Evidence, located: Located, spatial: tuple[int, ...]) -> Located:
+def settled(sample: Sample, located: Choice, spatial: tuple[int, ...]) -> Choice:
     """The best pose along the slide, with the sharpness that the finest cells give it."""
-    half_us, clocks = evidence.changes.interval_us / 2, [located.pose.clock]
+    half_us, clocks = sample.changes.interval_us / 2, [located.pose.clock]
     medium, fine = (
-        evidence.totals(clocks, cell_px, ticks=4, reach=_REACH / 2)
-        for cell_px in (evidence.cell_px(MEDIUM_CELLS), evidence.fine_px)
+        sample.totals(clocks, cell_px, ticks=4, reach=_REACH / 2)
+        for cell_px in (sample.cell_px(MEDIUM_CELLS), sample.fine_px)
     )
 
     def fitted(pose: Pose) -> tuple[float, Pose]:
         for totals in (medium, fine, fine):
-            match = Match(evidence.changes, totals, pose)
+            match = Match(sample.changes, totals, pose)
             pose = match.improve(pose, spatial, steps=5)[0]
         return 1 - match.agreement(pose) ** 2 if match.covered.all() else np.nan, pose
 

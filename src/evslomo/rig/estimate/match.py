@@ -8,12 +8,12 @@ import numpy as np
 
 from evslomo.core import Size
 from evslomo.imaging.images import blur, resize
-from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
+from evslomo.rig.estimate.event_totals import IMBALANCE, EventTotals
+from evslomo.rig.estimate.frame_changes import FrameChanges, band_pass
+from evslomo.rig.estimate.minimise import minimise
+from evslomo.rig.estimate.pose import DRIFT, READOUT, SPATIAL, Pose, flow_px
 from evslomo.rig.geometry import inside, rescale
-from evslomo.rig.minimise import minimise
-from evslomo.rig.pose import DRIFT, READOUT, SPATIAL, Pose, flow_px
-from evslomo.rig.totals import IMBALANCE, Totals
 
 _SIGMA = 1.0  # Of the blur, in cells.
 _SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.
@@ -26,7 +26,7 @@ class Match:
     settled at that pose, so that the scores of poses close to it can be compared.
     """
 
-    def __init__(self, changes: Changes, totals: Totals, pose: Pose) -> None:
+    def __init__(self, changes: FrameChanges, totals: EventTotals, pose: Pose) -> None:
         geometry, frame = pose.geometry, pose.first_geometry.frame_size
         self.totals, self.centres = totals, totals.centres
         covered = totals.covers(pose.clock.to_events(changes.times_us))

@@ -7,19 +7,19 @@ from itertools import islice
 import numpy as np
 
 from evslomo.rig.clock import Clock
-from evslomo.rig.evidence import Evidence
+from evslomo.rig.estimate.event_totals import EventTotals
+from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.pose import OFFSET, SIMILARITY, Pose
+from evslomo.rig.estimate.propose_geometries import CELLS, search
+from evslomo.rig.estimate.sample import Sample
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.match import Match
-from evslomo.rig.pose import OFFSET, SIMILARITY, Pose
-from evslomo.rig.search import CELLS, search
-from evslomo.rig.totals import Totals
 
 MEDIUM_CELLS = 10_000
 _TRIED, _KEPT = 10, 4
 
 
 @dataclass(frozen=True, eq=False)
-class Located:
+class Choice:
     """A pose and its `agreement`; the best agreement of a wholly different `rival` pose; and its
     `sharpness`: the lead over a clock that is off while the geometry slides to make up for it."""
 
@@ -43,31 +43,31 @@ class Located:
 
 
 def locate(
-    evidence: Evidence,
+    sample: Sample,
     expected: Geometry,
     others: Sequence[Geometry],
     clocks: Sequence[Clock],
     spatial: tuple[int, ...],
-) -> tuple[Located, Located]:
+) -> tuple[Choice, Choice]:
     """The best clock for the `expected` geometry as it is, and the best pose that the
     `spatial` terms reach from any of the `others`."""
-    cell_px = -(-max(evidence.stream.size) // CELLS)
-    coarse = evidence.totals(list(clocks), cell_px, ticks=4, reach=1)
-    few = evidence.changes.spread(max(6, 48 // len(clocks)))
-    found = (evidence.pose(*pair) for pair in islice(search(few, coarse, others, clocks), 1000))
-    moved = _distinct(evidence, found, 3 * cell_px, _TRIED)
-    fixed = [evidence.pose(expected, clock) for clock in clocks]
+    cell_px = -(-max(sample.stream.size) // CELLS)
+    coarse = sample.totals(list(clocks), cell_px, ticks=4, reach=1)
+    few = sample.changes.spread(max(6, 48 // len(clocks)))
+    found = (sample.pose(*pair) for pair in islice(search(few, coarse, others, clocks), 1000))
+    moved = _distinct(sample, found, 3 * cell_px, _TRIED)
+    fixed = [sample.pose(expected, clock) for clock in clocks]
     fixed.sort(key=lambda pose: -_agreement(Match(few, coarse, pose), pose))
 
     groups = [
-        _shortlist(evidence, coarse, fixed[:_TRIED], OFFSET),
-        _shortlist(evidence, coarse, moved, spatial[: len(SIMILARITY)] + OFFSET),
+        _shortlist(sample, coarse, fixed[:_TRIED], OFFSET),
+        _shortlist(sample, coarse, moved, spatial[: len(SIMILARITY)] + OFFSET),
     ]
     clocks = [pose.clock for group in groups for pose in group]
-    medium = evidence.totals(clocks, evidence.cell_px(MEDIUM_CELLS), ticks=4, reach=1.5)
+    medium = sample.totals(clocks, sample.cell_px(MEDIUM_CELLS), ticks=4, reach=1.5)
     return (
-        _decide(evidence, medium, groups[0], ()),
-        _decide(evidence, medium, groups[1], spatial),
+        _decide(sample, medium, groups[0], ()),
+        _decide(sample, medium, groups[1], spatial),
     )
 
 
@@ -76,45 +76,45 @@ def _agreement(match: Match, pose: Pose) -> float:
 
 
 def _ranked(
-    evidence: Evidence, totals: Totals, poses: Iterable[Pose], free: Sequence[int]
+    sample: Sample, totals: EventTotals, poses: Iterable[Pose], free: Sequence[int]
 ) -> list[tuple[float, Pose]]:
     results = []
     for pose in poses:
-        match = Match(evidence.changes, totals, pose)
+        match = Match(sample.changes, totals, pose)
         better = match.improve(pose, free)[0]
         results.append((_agreement(match, better), better))
     return sorted(results, key=lambda result: -result[0])
 
 
 def _shortlist(
-    evidence: Evidence, totals: Totals, poses: Sequence[Pose], free: Sequence[int]
+    sample: Sample, totals: EventTotals, poses: Sequence[Pose], free: Sequence[int]
 ) -> list[Pose]:
-    ranked = _ranked(evidence, totals, poses, free)
+    ranked = _ranked(sample, totals, poses, free)
     close = [pose for n, (r, pose) in enumerate(ranked) if n < 2 or r > 0.6 * ranked[0][0]]
-    return _distinct(evidence, close, 2 * totals.cell_px, _KEPT)
+    return _distinct(sample, close, 2 * totals.cell_px, _KEPT)
 
 
 def _decide(
-    evidence: Evidence, totals: Totals, poses: Sequence[Pose], spatial: tuple[int, ...]
-) -> Located:
-    ranked = _ranked(evidence, totals, poses, spatial + OFFSET)
+    sample: Sample, totals: EventTotals, poses: Sequence[Pose], spatial: tuple[int, ...]
+) -> Choice:
+    ranked = _ranked(sample, totals, poses, spatial + OFFSET)
     best = ranked[0][1]
-    match = Match(evidence.changes, totals, best)
+    match = Match(sample.changes, totals, best)
     best = match.improve(best, spatial + OFFSET)[0]
     slides = []
-    for step in np.array([-0.5, 0.5]) * evidence.changes.interval_us:
+    for step in np.array([-0.5, 0.5]) * sample.changes.interval_us:
         pose = best
         for _ in range(2):
             pose = pose.plus(OFFSET, step)
             if spatial:
-                pose = Match(evidence.changes, totals, pose).improve(pose, spatial, steps=4)[0]
-        slides.append(_agreement(Match(evidence.changes, totals, pose), pose))
-    slide, cell_px = max(slides), max(evidence.stream.size) / CELLS
+                pose = Match(sample.changes, totals, pose).improve(pose, spatial, steps=4)[0]
+        slides.append(_agreement(Match(sample.changes, totals, pose), pose))
+    slide, cell_px = max(slides), max(sample.stream.size) / CELLS
     # A pose close by that does no better than a slide lies on the same hill, and is no rival.
     rivals = (
         r
         for r, pose in ranked
-        if not _alike(evidence, pose, best, 2 * cell_px)
+        if not _alike(sample, pose, best, 2 * cell_px)
         and (r > slide + 0.01 or pose.geometry.distance_px(best.geometry) > 5 * cell_px)
     )
     # Among so many poses, some will match a few blobs by chance.
@@ -122,7 +122,7 @@ def _decide(
     agreement, rival = _agreement(match, best), max(float(chance), _echo(match, best), *rivals)
     # In a steady pan, a slide loses up to 0.01 by chance.
     sharpness = float(np.clip(12 * (agreement - slide), 0, 1))
-    return Located(best, agreement, rival, sharpness, not spatial)
+    return Choice(best, agreement, rival, sharpness, not spatial)
 
 
 def _echo(match: Match, pose: Pose) -> float:
@@ -135,20 +135,18 @@ def _echo(match: Match, pose: Pose) -> float:
     return max(heights)
 
 
-def _alike(evidence: Evidence, one: Pose, other: Pose, within_px: float) -> bool:
-    starts = evidence.changes.times_us[:, 0]
+def _alike(sample: Sample, one: Pose, other: Pose, within_px: float) -> bool:
+    starts = sample.changes.times_us[:, 0]
     apart_us = np.abs(one.clock.to_events(starts) - other.clock.to_events(starts)).min()
-    if apart_us > 0.9 * evidence.changes.interval_us:
+    if apart_us > 0.9 * sample.changes.interval_us:
         return False
     return one.geometry.distance_px(other.geometry) < within_px
 
 
-def _distinct(
-    evidence: Evidence, poses: Iterable[Pose], within_px: float, count: int
-) -> list[Pose]:
+def _distinct(sample: Sample, poses: Iterable[Pose], within_px: float, count: int) -> list[Pose]:
     kept: list[Pose] = []
     for pose in poses:
-        if not any(_alike(evidence, pose, other, within_px) for other in kept):
+        if not any(_alike(sample, pose, other, within_px) for other in kept):
             kept.append(pose)
         if len(kept) == count:
             break

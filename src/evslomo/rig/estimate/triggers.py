@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from evslomo.core import FrameStream, Triggers
 from evslomo.core.compiled import compiled
 from evslomo.rig.clock import Clock
-from evslomo.rig.lags import Rate
+from evslomo.rig.estimate.propose_clocks import EventRate
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Pulses:
 
 
 def pairings(
-    triggers: Triggers, frames: FrameStream, activity: np.ndarray, rate: Rate
+    triggers: Triggers, frames: FrameStream, activity: np.ndarray, rate: EventRate
 ) -> list[Pulses]:
     """The ways that pair the most frames, if that is most of them; short pulses come first.
 
@@ -55,7 +55,7 @@ def pairings(
 
 
 def likeliest(
-    pulses: list[Pulses], times_us: np.ndarray, activity: np.ndarray, rate: Rate, count: int
+    pulses: list[Pulses], times_us: np.ndarray, activity: np.ndarray, rate: EventRate, count: int
 ) -> list[Pulses]:
     """The `count` pairings under which the events' rate follows the frames' activity best."""
     times = np.array([each.clock.to_events(times_us) for each in pulses])
@@ -79,7 +79,7 @@ def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray
 
 
 def _with_hidden_drops(
-    starts: np.ndarray, frames: FrameStream, activity: np.ndarray, rate: Rate
+    starts: np.ndarray, frames: FrameStream, activity: np.ndarray, rate: EventRate
 ) -> list[np.ndarray]:
     """The frames' times with room for up to three lost frames that those times do not show.
 

@@ -10,7 +10,7 @@ _TICKS = 4  # To a frame interval.
 
 
 @dataclass(frozen=True, eq=False)
-class Rate:
+class EventRate:
     """The number of events in each of the `ticks` of `tick_us` that has any, and their span."""
 
     ticks: np.ndarray
@@ -19,7 +19,7 @@ class Rate:
     span: Span
 
     @classmethod
-    def of(cls, stream: EventStream, interval_us: float) -> "Rate | None":
+    def of(cls, stream: EventStream, interval_us: float) -> "EventRate | None":
         """None for a stream with no events."""
         tick_us = max(1, round(interval_us / _TICKS))
         ticks, counts, ends = [], [], []
@@ -55,7 +55,9 @@ class Rate:
         return (values + changes) * np.sqrt(both.sum(axis=1))
 
 
-def likely_offsets(rate: Rate, times_us: np.ndarray, activity: np.ndarray, count: int) -> list[int]:
+def likely_offsets(
+    rate: EventRate, times_us: np.ndarray, activity: np.ndarray, count: int
+) -> list[int]:
     """Up to `count` offsets of the event clock, half an interval apart, or less if few.
 
     The first are around zero, since most clocks are nearly right. Frames and events overlap by

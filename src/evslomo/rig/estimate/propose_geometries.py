@@ -8,10 +8,10 @@ import numpy as np
 
 from evslomo.core import Size
 from evslomo.imaging.images import resize
-from evslomo.rig.changes import Changes, band_pass
 from evslomo.rig.clock import Clock
+from evslomo.rig.estimate.event_totals import EventTotals
+from evslomo.rig.estimate.frame_changes import FrameChanges, band_pass
 from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
-from evslomo.rig.totals import Totals
 
 CELLS = 40  # Along the longer side of the event camera's view.
 _CANVAS = Size(64, 64)
@@ -30,7 +30,10 @@ def mountings(event_size: Size, frame_size: Size) -> Iterator[Geometry]:
 
 
 def search(
-    changes: Changes, totals: Totals, geometries: Sequence[Geometry], clocks: Sequence[Clock]
+    changes: FrameChanges,
+    totals: EventTotals,
+    geometries: Sequence[Geometry],
+    clocks: Sequence[Clock],
 ) -> Iterator[tuple[Geometry, Clock]]:
     """Every geometry with every clock, each at its best shift: the best correlated first."""
     events = np.zeros((len(clocks), len(changes), *_CANVAS.shape), np.float32)

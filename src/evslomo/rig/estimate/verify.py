@@ -8,23 +8,23 @@ from evslomo.core import ALL_TIME, FrameStream
 from evslomo.imaging.flow import backward_warp, dis_flow
 from evslomo.imaging.images import blur, luminance, within
 from evslomo.rig.clock import Clock, latency_us
-from evslomo.rig.evidence import Evidence
+from evslomo.rig.estimate.choose import MEDIUM_CELLS
+from evslomo.rig.estimate.match import Match, correlations
+from evslomo.rig.estimate.pose import OFFSET, SIMILARITY, Pose
+from evslomo.rig.estimate.sample import Sample
 from evslomo.rig.geometry import Geometry
-from evslomo.rig.locate import MEDIUM_CELLS
-from evslomo.rig.match import Match, correlations
-from evslomo.rig.pose import OFFSET, SIMILARITY, Pose
 
 
 class Check:
     """A sample of gaps under the recording's own clock and a `geometry`."""
 
-    def __init__(self, evidence: Evidence, geometry: Geometry) -> None:
-        self.evidence, self.late_us = evidence, latency_us(evidence.changes.interval_us)
-        self.pose = evidence.pose(geometry, Clock.linear(evidence.changes.times_us.ravel()))
-        self.cell_px = min(evidence.cell_px(MEDIUM_CELLS), 4)
-        totals = evidence.totals([self.pose.clock], self.cell_px, ticks=8, reach=0.5)
+    def __init__(self, sample: Sample, geometry: Geometry) -> None:
+        self.sample, self.late_us = sample, latency_us(sample.changes.interval_us)
+        self.pose = sample.pose(geometry, Clock.linear(sample.changes.times_us.ravel()))
+        self.cell_px = min(sample.cell_px(MEDIUM_CELLS), 4)
+        totals = sample.totals([self.pose.clock], self.cell_px, ticks=8, reach=0.5)
         # Gaps that the events cover only in part can still speak for leaving them alone.
-        self.match = Match(evidence.changes, replace(totals, seen=ALL_TIME), self.pose)
+        self.match = Match(sample.changes, replace(totals, seen=ALL_TIME), self.pose)
 
     def agrees(self) -> bool:
         """True if they match clearly, and no rig close by is worth applying."""
@@ -35,8 +35,8 @@ class Check:
 
     def improved_by(self, geometry: Geometry, clock: Clock) -> bool:
         """True if this rig is plainly better than none."""
-        pose = self.evidence.pose(geometry, clock)
-        match = self.evidence.match(pose, self.cell_px, reach=0)
+        pose = self.sample.pose(geometry, clock)
+        match = self.sample.match(pose, self.cell_px, reach=0)
         return not self._slight(pose) and self._gains(match, pose, 0.85)
 
     def _slight(self, pose: Pose) -> bool:

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from evslomo.core import InputError, Recording, Span, warn
-from evslomo.rig.changes import Changes, spread
-from evslomo.rig.check import Check
 from evslomo.rig.clock import Clock
-from evslomo.rig.evidence import Evidence
+from evslomo.rig.estimate.frame_changes import FrameChanges, spread
+from evslomo.rig.estimate.sample import Sample
+from evslomo.rig.estimate.verify import Check
 from evslomo.rig.files import read_geometry
 from evslomo.rig.find import Alignment, Finder, Undetermined
 from evslomo.rig.geometry import Geometry
@@ -58,10 +58,10 @@ def _if_needed(finder: Finder) -> Alignment | None:
     frames, stream = finder.frames, finder.stream
     same_view = Geometry.same_view(stream.size, frames.size)
     gaps = spread(len(frames) - 1, _SAMPLED_GAPS)
-    sample = Changes.of(frames, gaps, max(stream.size.pixels // 2, 20_000))
-    if Check(Evidence(sample, stream), same_view).agrees() or finder.rate is None:
+    changes = FrameChanges.of(frames, gaps, max(stream.size.pixels // 2, 20_000))
+    if Check(Sample(changes, stream), same_view).agrees() or finder.rate is None:
         return None
-    check = Check(finder.evidence, same_view) if finder.evidence else None
+    check = Check(finder.sample, same_view) if finder.sample else None
     if check and check.agrees():
         return None
     try:
@@ -78,7 +78,7 @@ def _clock_for(finder: Finder, geometry: Geometry) -> Alignment:
         return _shared_clock(finder, finder.find(geometry))
     except Undetermined as doubt:
         _refuse_if_at_odds(finder, geometry, doubt)
-        if finder.rate and finder.evidence:
+        if finder.rate and finder.sample:
             warn(f"The clocks of {finder.recording.name} are taken as they are: {doubt.reason}.")
         return Alignment(geometry, Clock.linear(finder.frames.times_us))
 
@@ -96,12 +96,12 @@ def _refuse_if_at_odds(finder: Finder, geometry: Geometry, doubt: Undetermined) 
     frames = Span(int(times[0]), int(times[-1]))
     events = finder.rate.span if finder.rate else frames
     apart_us = max(events.start_us - frames.end_us, frames.start_us - events.end_us)
-    if apart_us > (0 if finder.evidence else _QUIET_US):
+    if apart_us > (0 if finder.sample else _QUIET_US):
         fault = (
             f"The frames of {name} run from {_seconds(frames)} and its events from "
             f"{_seconds(events)}. These do not overlap"
         )
-    elif finder.evidence and Check(finder.evidence, geometry).contradicts(finder.frames):
+    elif finder.sample and Check(finder.sample, geometry).contradicts(finder.frames):
         fault = f"The events of {name} contradict its frames"
     else:
         return

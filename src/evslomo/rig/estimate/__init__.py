@@ -1,0 +1,1 @@
+"""The steps that estimate an alignment. `rig.aligner` runs them in order."""
