@@ -26,11 +26,11 @@ from evslomo.core import Events, EventStream, Frame, Recording, Size
 from evslomo.imaging.images import blur, luminance, resize, within
 from evslomo.io.output import write_frames
 from evslomo.rig import Clock, Geometry, Undetermined, aligned
-from evslomo.rig.clock import latency_us
 from evslomo.rig.geometry import affine, centre, inside, lattice, rotation
 from evslomo.simulation.sensor import Sensor
 
 STEP_US = 4167  # Footage is played at 240 fps, whatever its own rate.
+DAVIS_LATENCY_US = 10_000  # The true latency is unknown; this is the most that is credible.
 Case = tuple[str, Recording, Geometry, Clock]
 
 
@@ -150,7 +150,7 @@ def errors(case: Case, geometry: Geometry, clock: Clock) -> tuple[float, float]:
     late = (clock.to_events(times_us) - true_clock.to_events(times_us))[:, None]
     late = late + clock.delay_us(x, y, size) - true_clock.delay_us(x, y, size)
     if name == "DAVIS":
-        late -= np.clip(late.mean(), 0, latency_us(recording.key_frames.interval_us))
+        late -= np.clip(late.mean(), 0, DAVIS_LATENCY_US)
     return geometry.distance_px(true_geometry, points), float(np.sqrt(np.mean(late**2)))
 
 

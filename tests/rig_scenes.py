@@ -42,6 +42,18 @@ def still(seed=0):
     return sliding(lambda seconds: (0, 0), seed)
 
 
+def subject(path, radius=6, behind=None):
+    """A dark disc at `path(gaps)` before a still background."""
+    behind = behind or still()
+
+    def scene(x, y, time_us):
+        u, v = path(time_us / GAP_US)
+        cover = np.clip(radius + 0.5 - np.hypot(x - u, y - v), 0, 1)
+        return ((1 - cover) * behind(x, y, time_us) + cover * 15).astype(np.float32)
+
+    return scene
+
+
 def mounting(degrees=0.0, mirrored=False, zoom=1.0, shift=(0, 0)):
     """The matrix from event to frame pixels; at zoom 1 both cameras see the same width."""
     turn = cv2.getRotationMatrix2D((47.5, 35.5), -degrees, 1.25 * zoom)
@@ -55,9 +67,21 @@ def pixels(size):
 
 
 def film(
-    scene, matrix=None, keys=9, late_us=0, drift_ppm=0, readout_us=0, bend=None, spare=2, **sensor
+    scene,
+    matrix=None,
+    keys=9,
+    late_us=0,
+    drift_ppm=0,
+    readout_us=0,
+    bend=None,
+    spare=2,
+    steps=6,
+    **sensor,
 ):
-    """The event camera runs for `spare` gaps before and after; `bend` moves its view's points."""
+    """The event camera runs for `spare` gaps before and after; `bend` moves its view's points.
+
+    Its light is drawn `steps` times a gap.
+    """
     times_us = np.arange(keys) * GAP_US
     x, y = pixels(FRAME).transpose(2, 0, 1)
     rows_us = readout_us * ((y + 0.5) / FRAME.height - 0.5)
@@ -65,8 +89,8 @@ def film(
 
     spots = cv2.perspectiveTransform(pixels(GRID), mounting() if matrix is None else matrix)
     x, y = (bend(spots) if bend else spots).transpose(2, 0, 1)
-    steps = np.arange(-6 * spare, 6 * (keys - 1 + spare) + 1) * GAP_US // 6
-    views = (Frame(int(time), scene(x, y, time)) for time in steps)
+    lit_us = np.arange(-steps * spare, steps * (keys - 1 + spare) + 1) * GAP_US // steps
+    views = (Frame(int(time), scene(x, y, time)) for time in lit_us)
     events = Events.concatenate(replace(Sensor(on=0.08, off=0.08), **sensor).watch(views))
     events = replace(
         events, t=events.t + late_us + np.rint(events.t * drift_ppm * 1e-6).astype(int)

@@ -42,7 +42,6 @@ def spliced(keys):
 HARMLESS = {
     "aligned": lambda: film(shaky()),
     "two frames": lambda: film(shaky(), keys=2, spare=0),
-    "late pixels": lambda: film(shaky(), delay_us=6000, lag_us=500),
     "no events": lambda: with_events(film(shaky()), lambda e: e[:0]),
     "still": lambda: film(still()),
     "still with hot pixels": lambda: film(still(), hot=0.01),
@@ -51,7 +50,7 @@ HARMLESS = {
     "flicker in the events": lambda: replace(
         film(still()), events=film(flickering(still())).events
     ),
-    "flicker out of step": lambda: film(flickering(still()), late_us=9000),
+    "flicker in both": lambda: film(flickering(still())),
     "flicker and motion": lambda: replace(film(shaky()), events=film(flickering(shaky())).events),
     "cut": lambda: spliced(9),
     "nothing but a cut": lambda: spliced(2),
@@ -68,7 +67,7 @@ HARMLESS = {
 @pytest.mark.parametrize("name", HARMLESS)
 def test_what_needs_no_alignment_is_untouched(name):
     take = HARMLESS[name]()
-    assert aligned(take) is take
+    assert aligned(take).events is take.events
 
 
 @pytest.mark.parametrize("size", [Size(1, 1), Size(7, 3), Size(33, 17)])
@@ -77,17 +76,21 @@ def test_tiny_pictures_of_noise_are_untouched(size):
     images = rng.integers(256, size=(4, *size.shape), dtype=np.uint8)
     events = Events.from_arrays(*(rng.integers(n, size=300) for n in (*size, 3000, 2)))
     take = Recording.from_arrays(images, np.arange(4) * 1000, events)
-    assert aligned(take) is take
+    assert aligned(take).events is take.events
 
 
 @pytest.mark.parametrize(
-    "name", ["davis346_flicker.aedat4", "davis346_road.aedat4", "slider_depth"]
+    ("name", "most_us"),
+    [("davis346_flicker.aedat4", 0), ("davis346_road.aedat4", 5000), ("slider_depth", 5000)],
 )
-def test_real_recordings_are_untouched(data, name):
+def test_real_recordings_lose_at_most_the_latency_of_their_pixels(data, name, most_us):
     whole = evslomo.open(data / "formats" / name)
+    before = Events.concatenate(whole.events)
     for step in {1, 2, min(16, len(whole.frames) - 1)}:
         take = replace(whole, frames=whole.frames.select(range(0, len(whole.frames), step)))
-        assert aligned(take) is take
+        after = Events.concatenate(aligned(take).events)
+        assert np.array_equal(before.x, after.x) and np.array_equal(before.p, after.p)
+        assert 0 <= before.t[0] - after.t[0] <= most_us
 
 
 def test_a_misaligned_recording_is_aligned_once_and_says_so(caplog):
@@ -101,7 +104,7 @@ def test_a_misaligned_recording_is_aligned_once_and_says_so(caplog):
     assert result.events.mask.mean() == pytest.approx(0.64, abs=0.03)
     assert len(caplog.messages) == 1
     assert "mirrored, turned +3.0" in caplog.text or "mirrored, turned +2.9" in caplog.text
-    assert aligned(take, "none") is take
+    assert aligned(take, "none").events is take.events
 
 
 @pytest.mark.parametrize("late_us", [-20_000, 10**12])
@@ -113,10 +116,15 @@ def test_a_wrong_clock_alone_leaves_the_pixels_as_they_are(late_us):
 
 
 def test_a_mirror_alone_leaves_the_times_as_they_are():
-    take = film(shaky(), mounting(mirrored=True, zoom=0.9), keys=5, delay_us=3000)
+    take = film(shaky(), mounting(mirrored=True, zoom=0.9), keys=5)
     before, after = (Events.concatenate(r.events) for r in (take, aligned(take)))
     assert np.array_equal(before.t, after.t)
     assert np.corrcoef(before.x, after.x)[0, 1] < -0.999
+
+
+def test_a_mirror_and_the_polarity_are_found_together():
+    take = film(shaky(), mounting(mirrored=True, zoom=0.9), keys=5, late_us=70_000)
+    assert likeness(aligned(with_events(take, lambda e: replace(e, p=-e.p)))) > 0.9
 
 
 def test_a_shift_of_two_pixels_is_noticed():

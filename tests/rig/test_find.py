@@ -20,7 +20,7 @@ from rig_scenes import (
 import evslomo
 from evslomo.core import Span
 from evslomo.rig import Rig, Undetermined
-from evslomo.rig import find as finding
+from evslomo.rig.estimate import sample
 
 
 def test_mirrored_scaled_turned_late_and_drifting():
@@ -36,7 +36,7 @@ def test_mirrored_scaled_turned_late_and_drifting():
 
 
 def test_drift_is_followed_beyond_the_stretch_that_is_searched(monkeypatch):
-    monkeypatch.setattr(finding, "_STRETCH_GAPS", 20)
+    monkeypatch.setattr(sample, "_STRETCH_GAPS", 20)
     take = film(shaky(), keys=120, late_us=5_000_000, drift_ppm=500)
     times = take.frames.times_us
     late = evslomo.align(take).clock.to_events(times) - times * 1.0005
@@ -104,15 +104,6 @@ def test_one_blinking_light_gives_the_clock_of_a_known_rig():
     assert worst_px(found.geometry, matrix) < 1e-6
     with pytest.raises(Undetermined):
         evslomo.align(take)
-
-
-def test_a_pause_after_every_key_frame_is_settled_by_streams_that_start_together():
-    def halting(x, y, time_us):
-        gap, share = np.divmod(time_us / GAP_US, 1)
-        return shaky()(x, y, (gap + np.maximum(share - 1 / 6, 0) * 1.2) * GAP_US)
-
-    found = evslomo.align(film(halting, mounting(2), late_us=23_000, spare=0, noise_hz=5))
-    assert found.clock.offset_us == pytest.approx(23_000, abs=300)
 
 
 def test_streams_that_nearly_start_together_keep_the_offset_that_the_content_shows():

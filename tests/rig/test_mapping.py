@@ -6,11 +6,14 @@ from hypothesis import strategies as st
 from rig_scenes import FRAME, GRID, geometry_of, mounting
 
 from evslomo.core import Events, EventStream, Size, Span
-from evslomo.rig import Clock, Geometry
+from evslomo.rig import Alignment, Clock, Geometry
 from evslomo.rig.geometry import Lens
-from evslomo.rig.mapping import mapped
 
 TIMES = np.array([0, 1_000_000])
+
+
+def mapped(stream, geometry, clock):
+    return Alignment(geometry, clock).apply(stream)
 
 
 def in_chunks(events, size, length):

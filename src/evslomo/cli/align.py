@@ -1,19 +1,14 @@
-from typing import Any
+from evslomo.api.align_options import AlignOptions
+from evslomo.cli._options import Output, Source, with_records
 
-from evslomo.cli._options import Output, Overwrite, Rig, Source, source_options
 
-
-@source_options
-def align(
-    source: Source, output: Output, rig: Rig = "auto", overwrite: Overwrite = False, **reading: Any
-) -> None:
+@with_records
+def align(source: Source, output: Output, options: AlignOptions) -> None:
     """Find how an event camera lines up with a frame camera, and write a rig file (.json)."""
     import evslomo
     from evslomo.api.align import overlay_path
 
-    inputs = [source, reading["events"], reading["timestamps"]]
-    recording = evslomo.open(source, **reading)
-    found = evslomo.align(recording, output, rig=rig, overwrite=overwrite, inputs=inputs)
-    print(recording.name)
+    found = evslomo.align(source, output, **vars(options))
+    print(source)
     for label, value in [*found.rows(), ("rig", output), ("overlay", overlay_path(output))]:
         print(f"  {label:<12}{value}")

@@ -1,108 +1,279 @@
-"""What `--rig` does at the start of every job."""
+"""How a recording is aligned, step by step. Each step is a module of `estimate`.
+
+    1. Try the events where they are    fine_timing, verify       most recordings end here
+    2. Propose clocks                   triggers, propose_clocks
+    3. Propose geometries               propose_geometries
+    4. Choose a rig and the polarity    choose                    or give up: `Undetermined`
+    5. Refine it                        refine
+    6. Time it finely                   fine_timing
+
+`aligned` starts at step 1, and `estimate_rig` at step 2.
+"""
 
 import logging
 from dataclasses import replace
 from pathlib import Path
 
-from evslomo.core import InputError, Recording, Span, warn
-from evslomo.rig.clock import Clock
-from evslomo.rig.estimate.frame_changes import FrameChanges, spread
-from evslomo.rig.estimate.sample import Sample
-from evslomo.rig.estimate.verify import Check
-from evslomo.rig.files import read_geometry
-from evslomo.rig.find import Alignment, Finder, Undetermined
-from evslomo.rig.geometry import Geometry
-from evslomo.rig.mapping import Rig, mapped
+import numpy as np
 
-_SAMPLED_GAPS = 4
-_QUIET_US = 1_000_000  # A still scene may simply have had no events for a while.
+from evslomo.core import InputError, Recording, Span, warn
+from evslomo.rig.alignment import Alignment, Quality, Rig, Undetermined
+from evslomo.rig.clock import Clock, Pulses
+from evslomo.rig.estimate.choose import Choice, Prior, choose, settle
+from evslomo.rig.estimate.fine_timing import explains_more, fine_timed
+from evslomo.rig.estimate.frame_changes import FrameChanges, liveliest, spread
+from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
+from evslomo.rig.estimate.propose_clocks import EventRate, likely_offsets
+from evslomo.rig.estimate.propose_geometries import from_lights, mountings
+from evslomo.rig.estimate.refine import follow_drift, refine, residuals, shows_shape
+from evslomo.rig.estimate.sample import CameraPair, Sample
+from evslomo.rig.estimate.triggers import likeliest, pairings
+from evslomo.rig.estimate.verify import LEAST_AGREEMENT, Verification
+from evslomo.rig.files import given_geometry
+from evslomo.rig.geometry import Geometry
+
+_TIMED_GAPS, _VERIFIED_GAPS = 8, 4
+"""Gaps that step 1 reads. It runs before every job, so they are few."""
+_FEWEST_PIXELS = 20_000
+"""Step 1 compares frames at half the event camera's pixels, but at no fewer than these."""
+_CLOCKS = 32
+"""Clocks that are tried with every geometry. Each costs as much time as the first."""
+_LEAST_CONFIDENCE = 0.2
+"""Wrong rigs stayed below this in benchmarks/rigs.py, and nearly all right ones above."""
+_DRIFT_US = 2_000_000
+"""Shorter recordings get no drift: 100 ppm comes to 0.2 ms over this time."""
+_NEAR_INTERVALS = 0.25
+"""A found clock this close to a known one is replaced by it, and step 6 measures what is left."""
+_STEADY_US = 200
+"""Two clocks run alike if their difference varies by less: about the precision of step 6."""
+_QUIET_US = 1_000_000
+"""A still scene may simply have had no events for so long."""
 
 
 def aligned(recording: Recording, rig: str | Path | Rig = "auto") -> Recording:
     """The recording with its events on the frames' clock and over the frames' field of view.
 
-    `rig` is "none", to take the events as they are; "auto", to align them only if they plainly
-    need it; or a rig or calibration file or a `Rig`, whose geometry is used.
+    `rig` is "none", to take the events as they are; "auto", to correct what is shown to be off; or
+    a rig or calibration file or a `Rig`, whose geometry is used. A recording that is already
+    aligned stays as it is. A window of a recording gets the alignment of the whole.
     """
-    stream = recording.events
-    if rig == "none" or stream is None or (rig == "auto" and stream.mask is not None):
+    if recording.aligned or recording.events is None:
         return recording
-    finder = Finder(recording)
+    if rig == "none":
+        return replace(recording, aligned=True)
+
+    cameras = CameraPair(recording.whole)
     if rig == "auto":
-        found = _if_needed(finder)
+        alignment = _align_if_needed(cameras)
     else:
-        geometry = given_geometry(recording, rig)
+        geometry = given_geometry(rig, cameras.stream.size, cameras.frames.size)
         clock = rig.clock if isinstance(rig, Rig) else None
-        found = Alignment(geometry, clock) if clock else _clock_for(finder, geometry)
-    if found is None:
-        return recording
-    logging.getLogger("evslomo").info("Aligned the events of %s: %s.", recording.name, found)
-    return replace(recording, events=mapped(stream, found.geometry, found.clock))
+        alignment = Alignment(geometry, clock) if clock else _align_known_rig(cameras, geometry)
+
+    events = alignment.apply(recording.events)
+    if events is not recording.events:
+        logging.getLogger("evslomo").info(f"Aligned the events of {recording.name}: {alignment}.")
+    return replace(recording, events=events, aligned=True)
 
 
-def given_geometry(recording: Recording, rig: str | Path | Rig) -> Geometry:
-    """The geometry of a file or a `Rig`, once it is known to be for these two cameras."""
-    finder = Finder(recording)
-    sizes = finder.stream.size, finder.frames.size
-    geometry = rig.geometry if isinstance(rig, Rig) else read_geometry(Path(rig), *sizes)
-    if (geometry.event_size, geometry.frame_size) != sizes:
-        raise InputError(
-            f"{'The rig' if isinstance(rig, Rig) else rig} is for {geometry.event_size} events and "
-            f"{geometry.frame_size} frames, but {recording.name} has {sizes[0]} and {sizes[1]}.",
-            "Record at the rig's sizes, or run evslomo align on this recording.",
-        )
-    return geometry
+def _align_if_needed(cameras: CameraPair) -> Alignment:
+    """Step 1 on a few gaps, then on the liveliest. Search only if both fail."""
+    frames, stream = cameras.frames, cameras.stream
+    pixels = max(stream.size.pixels // 2, _FEWEST_PIXELS)
+    glance = FrameChanges.of(frames, spread(len(frames) - 1, _VERIFIED_GAPS), pixels)
+    timed, holds = _try_in_place(cameras, spread(len(frames) - 1, _TIMED_GAPS), glance)
+    if holds or cameras.rate is None:
+        return timed
+    if not cameras.moves:
+        _refuse_if_at_odds(cameras, timed, _still(cameras))
+        return timed
 
-
-def _if_needed(finder: Finder) -> Alignment | None:
-    frames, stream = finder.frames, finder.stream
-    same_view = Geometry.same_view(stream.size, frames.size)
-    gaps = spread(len(frames) - 1, _SAMPLED_GAPS)
-    changes = FrameChanges.of(frames, gaps, max(stream.size.pixels // 2, 20_000))
-    if Check(Sample(changes, stream), same_view).agrees() or finder.rate is None:
-        return None
-    check = Check(finder.sample, same_view) if finder.sample else None
-    if check and check.agrees():
-        return None
+    timed, holds = _try_in_place(cameras, _lively_gaps(cameras), cameras.sample.changes)
+    if holds:
+        return timed
     try:
-        found = finder.find()
+        found = _search(cameras, Prior(cameras.same_view, search=True))
     except Undetermined as doubt:
-        _refuse_if_at_odds(finder, same_view, doubt)
-        return None
-    worthwhile = check and check.improved_by(found.geometry, found.clock)
-    return _shared_clock(finder, found) if worthwhile else None
+        _refuse_if_at_odds(cameras, timed, doubt)
+        return timed
+    return found if Verification(cameras.sample, timed).is_beaten_by(found) else timed
 
 
-def _clock_for(finder: Finder, geometry: Geometry) -> Alignment:
+def _try_in_place(
+    cameras: CameraPair, gaps: list[int], changes: FrameChanges
+) -> tuple[Alignment, bool]:
+    """Step 1: the same view, finely timed on `gaps`, and whether that holds on the `changes`."""
+    frames, stream = cameras.frames, cameras.stream
+    timed = fine_timed(Alignment(cameras.same_view, cameras.shared_clock), frames, stream, gaps)
+    verification = Verification(Sample(changes, stream), timed)
+    if not verification.agrees():
+        return timed, False
+    nearby = verification.better_nearby()
+    return timed, not (nearby and explains_more(fine_timed(nearby, frames, stream, gaps), timed))
+
+
+def _align_known_rig(cameras: CameraPair, geometry: Geometry) -> Alignment:
+    """Find the clock. The geometry may shift, as it does with distance, but keeps its shape."""
     try:
-        return _shared_clock(finder, finder.find(geometry))
+        return _search(cameras, Prior(geometry, free=SHIFT))
     except Undetermined as doubt:
-        _refuse_if_at_odds(finder, geometry, doubt)
-        if finder.rate and finder.sample:
-            warn(f"The clocks of {finder.recording.name} are taken as they are: {doubt.reason}.")
-        return Alignment(geometry, Clock.linear(finder.frames.times_us))
+        timed = _timed(cameras, Alignment(geometry, cameras.shared_clock))
+        _refuse_if_at_odds(cameras, timed, doubt)
+        if cameras.rate and cameras.moves and not Verification(cameras.sample, timed).agrees():
+            warn(f"The cameras of {cameras.name} are taken to share a clock: {doubt.reason}.")
+        return timed
 
 
-def _shared_clock(finder: Finder, found: Alignment) -> Alignment:
-    """Cameras that share a clock keep it: models expect pixels to be a little late."""
-    same = Clock.linear(finder.frames.times_us, readout_us=found.clock.readout_us)
-    shared = not found.pulses and found.clock.lags(same, finder.frames)
-    return replace(found, clock=same) if shared else found
+def estimate_rig(cameras: CameraPair, geometry: Geometry | None, reshape: bool) -> Alignment:
+    """For a rig file. Nothing is taken on trust but a `geometry`, whose shape is fitted again if
+    `reshape` allows and the footage shows it. Raises `Undetermined`."""
+    if geometry is None:
+        return _search(cameras, Prior(cameras.same_view, search=True, trusted=False))
+    shaped = reshape and cameras.moves and shows_shape(cameras.sample)
+    return _search(cameras, Prior(geometry, free=SPATIAL if shaped else SHIFT))
 
 
-def _refuse_if_at_odds(finder: Finder, geometry: Geometry, doubt: Undetermined) -> None:
-    """With no alignment found, stop if the events cannot be right as they are."""
-    name, times = finder.recording.name, finder.frames.times_us
-    frames = Span(int(times[0]), int(times[-1]))
-    events = finder.rate.span if finder.rate else frames
+def _search(cameras: CameraPair, prior: Prior) -> Alignment:
+    """Steps 2 to 6. Raises `Undetermined`."""
+    frames, rate = cameras.frames, cameras.rate
+    if rate is None:
+        raise Undetermined(cameras.name, "it has no events", "Check the file given with --events.")
+    pulses = pairings(cameras.triggers, frames, cameras.activity, rate)
+    if not cameras.moves:
+        if not prior.search and _one_pairing(pulses, frames.interval_us):
+            return Alignment(prior.geometry, pulses[0].clock, pulses[0])
+        raise _still(cameras)
+
+    found = _by_triggers(cameras, rate, pulses, prior) if pulses else None
+    return _timed(cameras, found or _by_content(cameras, rate, prior))
+
+
+def _by_triggers(
+    cameras: CameraPair, rate: EventRate, pulses: list[Pulses], prior: Prior
+) -> Alignment | None:
+    """None if no pairing of the pulses with the frames fits the content."""
+    frames = cameras.frames
+    tried = likeliest(pulses, frames.times_us, cameras.activity, rate, _CLOCKS)
+    best = _choose(cameras, prior, [each.clock for each in tried])
+    confidence = best.uniqueness if _one_pairing(pulses, frames.interval_us) else best.confidence
+    if best.agreement < LEAST_AGREEMENT or confidence < _LEAST_CONFIDENCE:
+        return None
+
+    pose, timing = _place_drops(cameras, best, tried), OFFSET + READOUT
+    if (
+        best.sharpness < _LEAST_CONFIDENCE
+    ):  # Motion is so steady that only the pulses tell the time.
+        pose, timing = pose.without(OFFSET), ()
+    pose, match = refine(best.sample, pose, prior.free + timing, best.expected)
+
+    exact = (each for each in pulses if each.exact and _near(cameras, pose.clock, each.clock))
+    if paired := next(exact, None):
+        clock = replace(paired.clock, readout_us=pose.clock.readout_us)
+    else:
+        paired, clock = next(each for each in pulses if each.clock is pose.first_clock), pose.clock
+    return Alignment(pose.geometry, clock, paired, _quality(match, pose, confidence), best.inverted)
+
+
+def _by_content(cameras: CameraPair, rate: EventRate, prior: Prior) -> Alignment:
+    times_us, stretch = cameras.frames.times_us, cameras.stretch
+    searched_us = times_us[stretch.start : stretch.stop + 1]
+    offsets_us = likely_offsets(rate, searched_us, cameras.activity[stretch], _CLOCKS)
+    best = _choose(cameras, prior, [Clock.linear(times_us, us) for us in offsets_us])
+    if best.agreement >= LEAST_AGREEMENT and best.sharpness < _LEAST_CONFIDENCE <= best.uniqueness:
+        best = settle(best, prior.free)
+    _refuse_if_in_doubt(cameras.name, best)
+
+    sample, pose = follow_drift(cameras, best)
+    timing = OFFSET + READOUT + (DRIFT if np.ptp(times_us) > _DRIFT_US else ())
+    pose, match = refine(sample, pose, prior.free + timing, best.expected)
+
+    if not match.covered.any():  # It slid off the events, as over flickering lamps.
+        _refuse_if_in_doubt(cameras.name, replace(best, agreement=0))
+
+    clock = pose.clock
+    if _near(cameras, clock, cameras.shared_clock) and np.ptp(clock.offsets_us) < _STEADY_US:
+        clock = replace(cameras.shared_clock, readout_us=clock.readout_us)
+    return Alignment(
+        pose.geometry, clock, None, _quality(match, pose, best.confidence), best.inverted
+    )
+
+
+def _choose(cameras: CameraPair, prior: Prior, clocks: list[Clock]) -> Choice:
+    """Steps 3 and 4."""
+    sample, size = cameras.sample, cameras.frames.size
+    if not prior.search:
+        return choose(sample, prior, [prior.geometry], clocks)
+    lights = from_lights(sample.changes, size, cameras.stream, clocks[-1])
+    return choose(sample, prior, [*lights, *mountings(cameras.stream.size, size)], clocks)
+
+
+def _place_drops(cameras: CameraPair, best: Choice, pulses: list[Pulses]) -> Pose:
+    """Pairings that differ in where a frame was lost are told apart in those very gaps."""
+    if len({each.dropped for each in pulses}) == 1:
+        return best.pose
+    drops = sorted({gap for each in pulses for gap in each.dropped})
+    sample = replace(best.sample, changes=cameras.lively_changes(cameras.stretch, also=drops))
+    poses = [replace(best.pose, first_clock=each.clock) for each in pulses]
+    totals = sample.totals([pose.clock for pose in poses], sample.medium_px, ticks=4, reach=0)
+    return max(poses, key=lambda pose: Match(sample.changes, totals, pose).agreement(pose, share=1))
+
+
+def _timed(cameras: CameraPair, alignment: Alignment) -> Alignment:
+    """Step 6."""
+    return fine_timed(alignment, cameras.frames, cameras.stream, _lively_gaps(cameras))
+
+
+def _lively_gaps(cameras: CameraPair) -> list[int]:
+    return liveliest(cameras.activity, range(len(cameras.activity)), _TIMED_GAPS)
+
+
+def _one_pairing(pulses: list[Pulses], interval_us: float) -> bool:
+    """Whether all pairings give each frame the same pulse, and differ at most in its edge."""
+    return bool(pulses) and np.ptp([each.clock.offset_us for each in pulses]) < 0.9 * interval_us
+
+
+def _near(cameras: CameraPair, one: Clock, other: Clock) -> bool:
+    times_us = cameras.frames.times_us
+    apart_us = np.abs(one.to_events(times_us) - other.to_events(times_us)).max()
+    return bool(apart_us < _NEAR_INTERVALS * cameras.frames.interval_us)
+
+
+def _quality(match: Match, pose: Pose, confidence: float) -> Quality:
+    return Quality(match.agreement(pose), confidence, *residuals(match, pose))
+
+
+def _still(cameras: CameraPair) -> Undetermined:
+    return Undetermined(cameras.name, "the scene is still", "Record something that moves.")
+
+
+def _refuse_if_in_doubt(name: str, best: Choice) -> None:
+    if best.agreement < LEAST_AGREEMENT:
+        reason = "no mounting and no clock offset make the events match the frames"
+        remedy = "Check that both files are of the same take and that the views overlap."
+    elif best.uniqueness < _LEAST_CONFIDENCE:
+        reason = "several rigs fit about equally well, as in a periodic or bare scene"
+        remedy = "Record some irregular motion across the view, or connect a trigger cable."
+    elif best.sharpness < _LEAST_CONFIDENCE:
+        reason = "the motion is so steady that a shift in time passes for a shift in space"
+        remedy = "Record motion that changes speed or direction, or connect a trigger cable."
+    else:
+        return
+    raise Undetermined(name, reason, remedy)
+
+
+def _refuse_if_at_odds(cameras: CameraPair, fallback: Alignment, doubt: Undetermined) -> None:
+    """With no alignment found, stop if the `fallback` cannot be right."""
+    frames = Span(*cameras.frames.times_us[[0, -1]].tolist())
+    events = cameras.rate.span if cameras.rate else frames
     apart_us = max(events.start_us - frames.end_us, frames.start_us - events.end_us)
-    if apart_us > (0 if finder.sample else _QUIET_US):
+    if apart_us > (0 if cameras.moves else _QUIET_US):
         fault = (
-            f"The frames of {name} run from {_seconds(frames)} and its events from "
+            f"The frames of {cameras.name} run from {_seconds(frames)} and its events from "
             f"{_seconds(events)}. These do not overlap"
         )
-    elif finder.sample and Check(finder.sample, geometry).contradicts(finder.frames):
-        fault = f"The events of {name} contradict its frames"
+    elif cameras.moves and Verification(cameras.sample, fallback).is_contradicted(cameras.frames):
+        fault = f"The events of {cameras.name} contradict its frames"
     else:
         return
     raise InputError(

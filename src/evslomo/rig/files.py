@@ -10,6 +10,7 @@ import numpy as np
 
 from evslomo.core import InputError, Size
 from evslomo.rig import calibration
+from evslomo.rig.alignment import Rig
 from evslomo.rig.geometry import Geometry, Lens, inside, lattice, rescale
 
 _FORMAT, _VERSION = "evslomo rig", 1
@@ -33,6 +34,21 @@ def rig_text(geometry: Geometry, notes: dict[str, Any]) -> str:
         fields["correction_px"] = geometry.correction.round(3).tolist()
     lines = (f'  "{key}": {json.dumps(value)}' for key, value in {**fields, "notes": notes}.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def given_geometry(rig: str | Path | Rig, event_size: Size, frame_size: Size) -> Geometry:
+    """The geometry of a file or a `Rig`, once it is known to be for cameras of these sizes."""
+    if isinstance(rig, Rig):
+        name, geometry = "The rig", rig.geometry
+    else:
+        name, geometry = str(rig), read_geometry(Path(rig), event_size, frame_size)
+    if (geometry.event_size, geometry.frame_size) != (event_size, frame_size):
+        raise InputError(
+            f"{name} is for {geometry.event_size} events and {geometry.frame_size} frames, but "
+            f"the recording has {event_size} and {frame_size}.",
+            "Record at the rig's sizes, or run evslomo align on this recording.",
+        )
+    return geometry
 
 
 def read_geometry(path: Path, event_size: Size, frame_size: Size) -> Geometry:

@@ -135,6 +135,11 @@ class Geometry:
         """Frame pixels per event pixel."""
         return float(np.sqrt(abs(np.linalg.det(self.linear))))
 
+    @property
+    def is_same_view(self) -> bool:
+        """Whether both cameras see just the same, each at its own resolution."""
+        return self.distance_px(Geometry.same_view(self.event_size, self.frame_size)) < 1e-3
+
     def distance_px(self, other: "Geometry", points: np.ndarray | None = None) -> float:
         """How far apart the two put `points` or the view: root mean square, in event pixels."""
         points = probes(self.event_size) if points is None else points

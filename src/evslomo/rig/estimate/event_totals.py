@@ -1,4 +1,4 @@
-"""The events' side of the sample: running totals that can be read at any time."""
+"""The events' side of a match: running totals that can be read at any time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +10,14 @@ from evslomo.core import EventStream, Size, Span
 from evslomo.core.compiled import compiled
 from evslomo.rig.geometry import lattice
 
-IMBALANCE = 4  # The most that ON and OFF thresholds are taken to differ by.
-_AHEAD_GAPS = 30  # How long to wait for a pixel's next event.
+IMBALANCE = 4
+"""The largest ratio of the ON and OFF thresholds that a working sensor is taken to have."""
+_AHEAD_GAPS = 30
+"""How long to wait for a pixel's next event. By then nearly all in a moving scene have fired."""
+_HOT = 8
+"""A pixel is hot if it fires this many times as often as its neighbours; an edge excites all."""
+_UNSEEN = 0.15
+"""The share of a gap that may lie outside the stream, as the first event comes after its start."""
 
 
 @compiled
@@ -27,7 +33,10 @@ def _add(
     fired: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`last` holds each pixel's latest event as its polarity times one more than its tick."""
+    """Count events into `out` by tick and cell, and into `fired` by pixel.
+
+    `last` holds each pixel's latest event as its polarity times one more than its tick.
+    """
     tick = 0
     for i in range(len(t)):
         while ticks_us[tick] <= t[i]:
@@ -52,7 +61,7 @@ class EventTotals:
     event. `seen` runs from the first event to the last.
 
     After each reversal, the light must pass a whole threshold before a pixel fires. That makes
-    sums seem late, even with the latest polarity added. EventTotals that look `ahead` count only events
+    sums seem late, even with the latest polarity added. Totals that look `ahead` count only events
     whose successor has the same polarity: they are noisier, but neither late nor early.
     """
 
@@ -72,7 +81,7 @@ class EventTotals:
         cell_px: int,
         ahead: bool = False,
     ) -> "EventTotals":
-        """EventTotals that serve the (..., 2) starts and ends of gaps, each give or take `reach_us`."""
+        """Totals that serve the (..., 2) starts and ends of gaps, each give or take `reach_us`."""
         reach = int(np.ceil(reach_us / tick_us)) + 2
         ticks = np.unique(np.add.outer(gaps_us // tick_us, np.arange(-reach, reach + 2)))
         longest_us = np.diff(gaps_us).max()
@@ -91,7 +100,7 @@ class EventTotals:
                 _add(e.x, e.y, e.t, e.p, ticks_us, cell_of, ahead, last, fired, planes)
                 first_us, last_us = min(first_us, int(e.t[0])), int(e.t[-1])
 
-        rows, columns = np.nonzero(fired > 8 * (cv2.medianBlur(fired, 3) + 2))
+        rows, columns = np.nonzero(fired > _HOT * (cv2.medianBlur(fired, 3) + 2))
         hot = np.zeros(shape, np.float32)
         np.add.at(hot, (cell_of[rows], cell_of[columns]), fired[rows, columns])
         planes[..., 2 * hot > planes[:, :2].sum(axis=(0, 1))] = 0
@@ -142,6 +151,6 @@ class EventTotals:
 
     def covers(self, gaps_us: np.ndarray) -> np.ndarray:
         """Which of the (..., 2) gaps the event camera was running for, all but a little."""
-        slack = 0.15 * (gaps_us[..., 1] - gaps_us[..., 0])
+        slack = _UNSEEN * (gaps_us[..., 1] - gaps_us[..., 0])
         first, last = self.seen
         return (gaps_us[..., 0] + slack >= first) & (gaps_us[..., 1] - slack <= last)

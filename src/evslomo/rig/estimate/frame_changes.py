@@ -1,4 +1,4 @@
-"""The frames' side of the sample: how log brightness changes over a sample of gaps."""
+"""The frames' side of a match: how log brightness changes over a sample of gaps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,20 +9,28 @@ import numpy as np
 from evslomo.core import Contrast, FrameStream, Size
 from evslomo.imaging.images import blur, luminance, within
 
-_NOISE = 0.04  # A smoothed change in log brightness that noise and compression stay under.
-_STILL = 1e-5  # The activity of a clear change over one thousandth of the view is 1e-4.
+_NOISE = 0.04
+"""A smoothed change in log brightness that noise and compression stay under."""
+_STILL = 1e-5
+"""The activity of a still gap. A clear change over a thousandth of the view has ten times this."""
+_MATCH_PIXELS = 300_000
+"""Frames are matched at up to this size: more than the finest cells of a sample can use."""
+_ACTIVITY_PIXELS = 40_000
+"""Every frame is read for its activity, so that is measured at a small size."""
 
 
 @dataclass(frozen=True, eq=False)
 class FrameChanges:
-    """`images` is (gaps, h, w), over the frames' view. `times_us` is (gaps, 2)."""
+    """Changes of log brightness: `images` is (gaps, h, w), and `times_us` is (gaps, 2)."""
 
     images: np.ndarray
     times_us: np.ndarray
 
     @classmethod
-    def of(cls, frames: FrameStream, gaps: Sequence[int], pixels: int = 300_000) -> "FrameChanges":
-        images = np.stack(list(_differences(frames, gaps, within(frames.size, pixels))))
+    def of(
+        cls, frames: FrameStream, gaps: Sequence[int], pixels: int = _MATCH_PIXELS
+    ) -> "FrameChanges":
+        images = np.stack(list(log_differences(frames, gaps, within(frames.size, pixels))))
         return cls(images, frames.times_us[np.add.outer(gaps, [0, 1])])
 
     def __len__(self) -> int:
@@ -58,7 +66,7 @@ def liveliest(activity: np.ndarray, among: range, count: int) -> list[int]:
 
 def frame_activity(frames: FrameStream) -> np.ndarray:
     """The mean change beyond noise in every gap. It hardly depends on the point of view."""
-    images = _differences(frames, range(len(frames) - 1), within(frames.size, 40_000))
+    images = log_differences(frames, range(len(frames) - 1), within(frames.size, _ACTIVITY_PIXELS))
     return np.array([_clear(image).mean() for image in images], float)
 
 
@@ -82,7 +90,8 @@ def _clear(change: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(smooth - np.median(smooth[::4, ::4])) - _NOISE, 0)
 
 
-def _differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:
+def log_differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:
+    """The change of log brightness over each of the rising `gaps`, at `size`."""
     starts = set(gaps)
     needed = sorted(starts | {gap + 1 for gap in starts})
     previous = np.empty(0)

@@ -1,6 +1,6 @@
 """How well events match frame differences under a rig, and the rig nearby that does best."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import cv2
@@ -11,12 +11,27 @@ from evslomo.imaging.images import blur, resize
 from evslomo.rig.clock import Clock
 from evslomo.rig.estimate.event_totals import IMBALANCE, EventTotals
 from evslomo.rig.estimate.frame_changes import FrameChanges, band_pass
-from evslomo.rig.estimate.minimise import minimise
-from evslomo.rig.estimate.pose import DRIFT, READOUT, SPATIAL, Pose, flow_px
+from evslomo.rig.estimate.pose import DRIFT, PERSPECTIVE, READOUT, SPATIAL, Pose, flow_px
 from evslomo.rig.geometry import inside, rescale
 
-_SIGMA = 1.0  # Of the blur, in cells.
-_SPARSE = np.s_[..., ::2, ::2]  # After the blur, every second cell says as much as all do.
+_SIGMA = 1.0
+"""The blur of both sides, in cells. It averages out the steps of single events."""
+_SPARSE = np.s_[..., ::2, ::2]
+"""After the blur, every second cell says as much as all do."""
+_CELLS_A_SAMPLE = 12 * _SIGMA**2
+"""The cells that the blur merges into one independent value: about 4 pi sigma squared."""
+_OVERSAMPLING = 1.5
+"""Frame pixels kept across a cell: enough to interpolate, and few enough not to alias."""
+_MOST_OVERSHOOT = 0.6
+"""In thresholds. On average, light has moved half a threshold past a pixel's latest event."""
+_TRUSTED = 0.7
+"""Gaps that correlate at least this share as well as the best have full weight."""
+_LEAST_TRUST = 0.05
+"""The weight of gaps that do not correlate: a better pose may still win them over."""
+_USUAL_PERSPECTIVE, _USUAL_DRIFT_PPM = 0.05, 200
+"""Sizes that cameras side by side, and quartz clocks, seldom exceed. Fits are drawn to within."""
+_LONGEST_STEP, _SHORTEST_STEP = 1.5, 0.004
+"""The optimiser's limits, in units over which the loss is about quadratic."""
 
 
 class Match:
@@ -32,7 +47,9 @@ class Match:
         covered = totals.covers(pose.clock.to_events(changes.times_us))
         self.times_us, self.interval_us = changes.times_us[covered], changes.interval_us
         self.covered = covered
-        shrink = max(geometry.scale * totals.cell_px / 1.5, frame.width / changes.images.shape[2])
+        shrink = max(
+            geometry.scale * totals.cell_px / _OVERSAMPLING, frame.width / changes.images.shape[2]
+        )
         self.size = Size(*(max(1, round(side / shrink)) for side in frame))
         self.images = [resize(image, self.size) for image in changes.images[covered]]
         self.spots = geometry.project(self.centres)
@@ -76,9 +93,8 @@ class Match:
         on, off, latest = np.linalg.lstsq(design.T @ design, design.T @ target)[0]
         if on <= 0:
             return self.totals.net
-        return np.array(
-            [1, np.clip(off / on, -IMBALANCE, -1 / IMBALANCE), np.clip(latest / on, 0, 0.6)], "f4"
-        )
+        off = np.clip(off / on, -IMBALANCE, -1 / IMBALANCE)
+        return np.array([1, off, np.clip(latest / on, 0, _MOST_OVERSHOOT)], np.float32)
 
     def _weigh(self, frames: np.ndarray, events: np.ndarray) -> np.ndarray:
         """Trust a place in a gap more where the frames change much, and less where the two
@@ -92,7 +108,8 @@ class Match:
 
         gain = np.sum(frames * events) / (np.sum(events**2) + 1e-12)
         each = correlations(frames, events)
-        trust = np.clip(each / (0.7 * max(each.max(), 0.05)), 0.05, 1)[:, None, None]
+        full = _TRUSTED * max(each.max(), _LEAST_TRUST)
+        trust = np.clip(each / full, _LEAST_TRUST, 1)[:, None, None]
         worth = (local(frames) + 0.1) / (local(frames - gain * events) + 1)
         return (trust * np.sqrt(worth)).astype(np.float32)
 
@@ -151,13 +168,8 @@ class Match:
         if not self.images:
             return pose, 1.0
         terms, size = list(free), pose.first_geometry.event_size
-        # For each term, the step that can be trusted, and the size that rigs seldom exceed.
-        cell = 2 * _SIGMA * self.totals.cell_px / np.hypot(*size)
-        span_s = max(np.ptp(self.times_us) * 1e-6, 1e-3)
-        tick = self.totals.tick_us
-        unit = np.array([cell] * 8 + [tick, 2 * tick / span_s, 2 * tick, 2 * tick])[terms]
-        usual = [np.inf] * 4 + [0.05] * 4 + [np.inf, 200, self.interval_us, self.interval_us]
-        prior = 2 / (self.samples(pose) * np.array(usual)[terms] ** 2) * unit**2
+        unit, usual = np.array([self._scales(term, size) for term in terms]).reshape(-1, 2).T
+        prior = 2 / (self.samples(pose) * usual**2) * unit**2
 
         def at(point: np.ndarray) -> Pose:
             return pose.without(terms).plus(terms, point * unit)
@@ -167,13 +179,24 @@ class Match:
             hessian = hessian * np.outer(unit, unit) + np.diag(prior + 1e-6)
             return loss + prior @ point**2 / 2, slope * unit + prior * point, hessian
 
-        point, loss = minimise(measure, pose.terms[terms] / unit, steps)
+        point, loss = _minimise(measure, pose.terms[terms] / unit, steps)
         return at(point), float(np.exp(loss))
+
+    def _scales(self, term: int, size: Size) -> tuple[float, float]:
+        """The step in a term that can be trusted, and the size that rigs seldom exceed."""
+        tick_us = self.totals.tick_us
+        if term in SPATIAL:
+            cell = 2 * _SIGMA * self.totals.cell_px / np.hypot(*size)
+            return cell, _USUAL_PERSPECTIVE if term in PERSPECTIVE else np.inf
+        if term in DRIFT:
+            span_s = max(np.ptp(self.times_us) * 1e-6, 1e-3)
+            return 2 * tick_us / span_s, _USUAL_DRIFT_PPM
+        return (2 * tick_us, self.interval_us) if term in READOUT else (tick_us, np.inf)
 
     def samples(self, pose: Pose) -> float:
         """About how many independent values carry the signal."""
         energy = (self._frames(pose) * self.weights).astype(float) ** 2
-        return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / (12 * _SIGMA**2), 1)
+        return max(energy.sum() ** 2 / (np.sum(energy**2) + 1e-30) / _CELLS_A_SAMPLE, 1)
 
 
 def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -183,3 +206,36 @@ def correlations(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         for a, b in ((first, second), (first, first), (second, second))
     )
     return both / (np.sqrt(one) * np.sqrt(other) + 1e-12)
+
+
+def _minimise(
+    measure: Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]],
+    start: np.ndarray,
+    steps: int,
+) -> tuple[np.ndarray, float]:
+    """The best point found and its loss. `measure` gives loss, gradient and a rough Hessian.
+
+    Variables are in units over which the loss is about quadratic. BFGS corrects the first Hessian:
+    noise in the events inflates it, so that Gauss-Newton steps alone would crawl where a shift in
+    time can stand in for one in space.
+    """
+    point, reach = start, _LONGEST_STEP
+    loss, slope, hessian = measure(point)
+    for _ in range(steps):
+        step = -np.linalg.solve(hessian, slope)
+        length = np.abs(step).max(initial=0)
+        if min(length, reach) < _SHORTEST_STEP:
+            break
+        step *= min(1, reach / length)
+        new_loss, new_slope, _ = measure(point + step)
+        expected, found = hessian @ step, new_slope - slope
+        curvature = step @ expected
+        if step @ found < 0.2 * curvature:  # Powell's damping keeps the Hessian definite.
+            found = expected + (found - expected) * 0.8 * curvature / (curvature - step @ found)
+        hessian = hessian + np.outer(found, found) / (step @ found)
+        hessian -= np.outer(expected, expected) / curvature
+        if new_loss < loss + 1e-4:
+            point, loss, slope = point + step, new_loss, new_slope
+        else:
+            reach = np.abs(step).max() / 2
+    return point, loss

@@ -9,13 +9,19 @@ from evslomo.core import Size
 from evslomo.rig.clock import Clock
 from evslomo.rig.geometry import Geometry, affine, centre
 
-# The terms of a pose. Eight move the event camera's view, in units of half its diagonal; then
-# come the offset in microseconds, the drift in ppm, and the two readouts in microseconds.
-SHIFT: tuple[int, ...] = (0, 1)
-SIMILARITY, PERSPECTIVE = (*SHIFT, 2, 3), (4, 5, 6, 7)
-SPATIAL = SIMILARITY + PERSPECTIVE
-OFFSET: tuple[int, ...] = (8,)
-DRIFT, READOUT = (9,), (10, 11)
+Terms = tuple[int, ...]
+"""Indices into `Pose.terms`."""
+
+# These move the event camera's view, in units of half its diagonal.
+SHIFT: Terms = (0, 1)
+SIMILARITY: Terms = (*SHIFT, 2, 3)  # and zoom and turn
+PERSPECTIVE: Terms = (4, 5, 6, 7)  # stretch, shear, and two keystones
+SPATIAL: Terms = SIMILARITY + PERSPECTIVE
+OFFSET: Terms = (8,)  # microseconds
+DRIFT: Terms = (9,)  # ppm
+READOUT: Terms = (10, 11)  # microseconds, across and down
+
+# What each spatial term adds to the 3x3 matrix.
 _MOVES = np.array(
     [
         [[0, 0, 1], [0, 0, 0], [0, 0, 0]],
@@ -32,7 +38,10 @@ _MOVES = np.array(
 
 @dataclass(frozen=True, eq=False)
 class Pose:
-    """A first guess at geometry and clock, and the twelve `terms` that improve on it."""
+    """A first guess at geometry and clock, and the twelve `terms` that improve on it.
+
+    Drift turns about the frame time `pivot_us`, so that it hardly trades against the offset.
+    """
 
     first_geometry: Geometry
     first_clock: Clock
@@ -42,12 +51,13 @@ class Pose:
     @property
     def geometry(self) -> Geometry:
         units = _units(self.first_geometry.event_size)
-        move = np.eye(3) + np.tensordot(self.terms[:8], _MOVES, 1)
+        move = np.eye(3) + np.tensordot(self.terms[list(SPATIAL)], _MOVES, 1)
         return self.first_geometry.after(np.linalg.inv(units) @ move @ units)
 
     @property
     def clock(self) -> Clock:
-        knots, (offset, drift, across, down) = self.first_clock.knots_us, self.terms[8:].tolist()
+        knots = self.first_clock.knots_us
+        offset, drift, across, down = self.terms[list(OFFSET + DRIFT + READOUT)].tolist()
         offsets = self.first_clock.offsets_us + offset + drift * 1e-6 * (knots - self.pivot_us)
         return Clock(knots, offsets, (across, down))
 

@@ -6,7 +6,10 @@ import numpy as np
 
 from evslomo.core import EventStream, Span
 
-_TICKS = 4  # To a frame interval.
+_TICKS = 4
+"""Ticks to a frame interval. Matching finds the offset from an eighth of an interval away."""
+_BATCH = 500_000
+"""Frame times that are scored at once; it bounds memory."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +75,7 @@ def likely_offsets(
     offsets = (np.add.outer(blocks * reach, np.arange(reach)).ravel() - middle) * rate.tick_us
     low, high = rate.span.start_us + overlap - last, rate.span.end_us - overlap - first
     offsets = offsets[(offsets >= low - rate.tick_us) & (offsets <= high + rate.tick_us)]
-    parts = np.array_split(offsets, len(offsets) * len(times_us) // 500_000 + 1)
+    parts = np.array_split(offsets, len(offsets) * len(times_us) // _BATCH + 1)
     scores = np.concatenate([rate.likeness(np.add.outer(p, times_us), activity) for p in parts])
     scores[np.abs(offsets) <= _TICKS * rate.tick_us] = np.inf
 

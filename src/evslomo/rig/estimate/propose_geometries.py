@@ -1,32 +1,86 @@
-"""A coarse, exhaustive search over mirror, turn, scale, shift and clock."""
+"""Likely geometries: from a coarse search over every mounting, or from blinking lights."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 
 import cv2
 import numpy as np
 
-from evslomo.core import Size
-from evslomo.imaging.images import resize
+from evslomo.core import EventStream, Size
+from evslomo.imaging.images import blur, resize
 from evslomo.rig.clock import Clock
 from evslomo.rig.estimate.event_totals import EventTotals
 from evslomo.rig.estimate.frame_changes import FrameChanges, band_pass
 from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
 
-CELLS = 40  # Along the longer side of the event camera's view.
-_CANVAS = Size(64, 64)
+CELLS = 40
+"""Along the event camera's longer side: the fewest that still show the shapes of things."""
 _SHIFTS = np.arange(-12, 13)
+"""The shifts that are tried, in cells: up to 30 % of the view."""
+_CANVAS = Size(64, 64)
+"""The view with room for every shift."""
+_ZOOMS = 2 ** np.linspace(-1, 1, 17)
+_TURNS = np.add.outer([0, 90, 180, 270], [0, -5, 5, -10, 10]).ravel()
+"""Half to twice the frames' view, and degrees. Each step moves the view's edge by two cells."""
+_OUTSIDE = 0.2
+"""The share of its whole energy that each side adds to that in the overlap, lest a sliver win."""
+
+_LIGHT_SHARE, _LIGHT_CONTRAST = 0.3, 4
+"""A light is at least this share as busy as the busiest, and so many times the median place."""
+_LIGHT_AREA, _LIGHTS_SPAN = 0.01, 0.02
+"""Shares of the view: a larger spot is a moving thing, and closer lights fix no perspective."""
+_MOST_LIGHTS = 16
+"""More spots than this are texture."""
 
 
 def mountings(event_size: Size, frame_size: Size) -> Iterator[Geometry]:
-    """Centred views, in steps that move the edge of the view by about two cells."""
+    """The ways in which two cameras that look at the same centre can be mounted."""
     equal_area = np.sqrt(frame_size.pixels / event_size.pixels)
-    zooms, turns = 2 ** np.linspace(-1, 1, 17), np.add.outer([0, 90, 180, 270], [0, -5, 5, -10, 10])
     yield Geometry.same_view(event_size, frame_size)
-    for zoom, mirrored, degrees in product(zooms, (False, True), turns.ravel()):
+    for zoom, mirrored, degrees in product(_ZOOMS, (False, True), _TURNS):
         linear = zoom * equal_area * rotation(degrees, mirrored)
         matrix = affine(linear, centre(event_size), centre(frame_size))
         yield Geometry(event_size, frame_size, matrix)
+
+
+def from_lights(
+    changes: FrameChanges, frame: Size, stream: EventStream, clock: Clock
+) -> list[Geometry]:
+    """The eight homographies that pair the four outermost lights; none if there are no lights.
+
+    Unlike the search over mountings, this holds at any angle, zoom and perspective. `clock` need
+    only put the frames at a time when the lights were blinking.
+    """
+    in_frames = _corners(np.abs(changes.images).mean(axis=0))
+    if in_frames is None:
+        return []
+    whole = clock.to_events([[changes.times_us[0, 0], changes.times_us[-1, 1]]])
+    totals = EventTotals.around(stream, whole, 0, round(changes.interval_us), 1)
+    in_events = _corners(totals.planes[-1, :2].sum(axis=0))
+    if in_events is None:
+        return []
+    targets = rescale(in_frames, Size.of(changes.images[0]), frame).astype(np.float32)
+    orders = [np.roll(in_events[::way], turn, axis=0) for way in (1, -1) for turn in range(4)]
+    return [Geometry(stream.size, frame, cv2.getPerspectiveTransform(o, targets)) for o in orders]
+
+
+def _corners(activity: np.ndarray) -> np.ndarray | None:
+    """(4, 2) in order round the outline: the small, busy spots that span the largest area."""
+    smooth = blur(activity, 1)
+    busy = (smooth > max(_LIGHT_SHARE * smooth.max(), _LIGHT_CONTRAST * np.median(smooth))).astype(
+        np.uint8
+    )
+    _, _, stats, centres = cv2.connectedComponentsWithStats(busy)
+    spots = centres[1:][stats[1:, cv2.CC_STAT_AREA] < _LIGHT_AREA * busy.size].astype(np.float32)
+    if not 4 <= len(spots) <= _MOST_LIGHTS:
+        return None
+    outline = cv2.convexHull(spots)[:, 0]
+    corners = max(map(np.array, combinations(outline, 4)), key=cv2.contourArea, default=None)
+    return (
+        corners
+        if corners is not None and cv2.contourArea(corners) > _LIGHTS_SPAN * busy.size
+        else None
+    )
 
 
 def search(
@@ -66,9 +120,10 @@ def search(
         energy = np.sum(frames**2, axis=0)
         spectrum = _spectrum(np.stack([*frames, energy, np.float32(inside(spots, size))]))
         products = (spectra @ spectrum[:-2].transpose(1, 2, 0)[..., None])[..., 0]
-        # Each side counts with its energy in the overlap, and some more, or a sliver could win.
         own, other = _by_shift(spectrum[-2:] * [over_window, over_energy]).clip(0)
-        norm = np.sqrt((own + 0.2 * energy.sum()) * (other + 0.2 * over_energy[0, 0].real))
+        norm = np.sqrt(
+            (own + _OUTSIDE * energy.sum()) * (other + _OUTSIDE * over_energy[0, 0].real)
+        )
         found = _by_shift(products.transpose(2, 0, 1)) / (norm + 1e-12)
         found = found.reshape(len(clocks), -1)
         scores[n], shifts[n] = found.max(axis=1), found.argmax(axis=1)

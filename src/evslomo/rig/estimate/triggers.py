@@ -1,7 +1,6 @@
 """Clocks from the pulses that the frame camera sends to the event camera's trigger input."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -9,32 +8,25 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from evslomo.core import FrameStream, Triggers
 from evslomo.core.compiled import compiled
-from evslomo.rig.clock import Clock
+from evslomo.rig.clock import Clock, Pulses
 from evslomo.rig.estimate.propose_clocks import EventRate
 
-
-@dataclass(frozen=True, eq=False)
-class Pulses:
-    """One way to pair pulses with frames.
-
-    `exposures` says that pulses span the exposures, and do not just mark their starts. `exact`
-    says that the middles of the exposures are known, from the pulses or from the frames. `dropped`
-    lists the frames, counted from 0, that are followed by a pulse with no frame of its own.
-    """
-
-    clock: Clock
-    paired: int
-    exposures: bool
-    exact: bool
-    dropped: tuple[int, ...]
-
-    def __str__(self) -> str:
-        text = f"{self.paired} frames on {'exposure' if self.exposures else 'start'} pulses"
-        if not self.dropped:
-            return text
-        gaps = ", ".join(f"{n} and {n + 1}" for n in self.dropped[:8])
-        more = f" and in {len(self.dropped) - 8} more gaps" * (len(self.dropped) > 8)
-        return f"{text}, frame dropped between {gaps}{more}"
+_SLACK = 0.25
+"""How far a pulse may be from its due time, in frame intervals: half way to being ambiguous."""
+_LEAST_PAIRED = 0.7
+"""The share of the frames that must have a pulse. Pulses of another device pair fewer."""
+_LEAST_EXPOSURE = 0.05
+"""Pulses shorter than this many frame intervals are taken to mark only the start of a frame."""
+_SKIPPED = 1.5
+"""A wait of more frame intervals than this means that a frame or an edge is missing."""
+_MOST_DROPS = 3
+"""Lost frames that can be placed; the ways to place them grow as a power of this."""
+_SPARE_JUMPS = 5
+"""Jumps in the picture that are tried as places of a loss, beyond one for each lost frame."""
+_PLACINGS = 3
+"""Ways to place the lost frames that go on to be matched with the content."""
+_MOST_KNOTS = 2_000_000
+"""Paired frames over all pairings. It bounds memory where pulses far outlast the frames."""
 
 
 def pairings(
@@ -50,7 +42,7 @@ def pairings(
         found += _pair(starts, widths, frames, frames.times_us)
         for unhidden in _with_hidden_drops(starts, frames, activity, rate):
             found += _pair(starts, widths, frames, unhidden)
-    most = max([p.paired for p in found] + [0.7 * len(frames), 2])
+    most = max([p.paired for p in found] + [_LEAST_PAIRED * len(frames), 2])
     return [p for p in found if p.paired == most]
 
 
@@ -73,7 +65,8 @@ def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray
             widths = np.zeros_like(starts)
             if len(ends) > len(starts) / 2:
                 widths = np.append(ends, 2**62)[np.searchsorted(ends, starts)] - starts
-            whole = widths < 1.5 * interval_us
+            whole = widths < _SKIPPED * interval_us
+            # An edge with no partner makes a "pulse" that lasts a whole interval.
             if whole.sum() >= 2 and np.median(widths) < 0.98 * interval_us:
                 yield starts[whole], widths[whole]
 
@@ -81,20 +74,20 @@ def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray
 def _with_hidden_drops(
     starts: np.ndarray, frames: FrameStream, activity: np.ndarray, rate: EventRate
 ) -> list[np.ndarray]:
-    """The frames' times with room for up to three lost frames that those times do not show.
+    """The frames' times with room for a few lost frames that those times do not show.
 
     Spare pulses may belong where the picture jumps; these are the likeliest few such places.
     """
     interval, elapsed = round(frames.interval_us), frames.times_us - frames.times_us[0]
     spare = round((np.ptp(starts) - elapsed[-1]) / interval)
-    if not 1 <= spare <= 3 or len(activity) < 6:
+    if not 1 <= spare <= _MOST_DROPS or len(activity) <= _SPARE_JUMPS:
         return []
     speed = activity / np.diff(elapsed)
-    jumps = np.sort(np.argsort(-speed / (_running_median(speed) + 1e-15))[: spare + 5])
+    jumps = np.sort(np.argsort(-speed / (_running_median(speed) + 1e-15))[: spare + _SPARE_JUMPS])
     lost = [np.searchsorted(gaps, np.arange(len(frames))) for gaps in combinations(jumps, spare)]
     times = elapsed + np.array(lost) * interval
     pace = np.ptp(starts) / (elapsed[-1] + spare * interval)
-    return list(times[np.argsort(-rate.likeness(starts[0] + times * pace, activity))[:3]])
+    return list(times[np.argsort(-rate.likeness(starts[0] + times * pace, activity))[:_PLACINGS]])
 
 
 def _running_median(values: np.ndarray) -> np.ndarray:
@@ -102,8 +95,10 @@ def _running_median(values: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _follow(starts: np.ndarray, times: np.ndarray, offset: int, slack: float) -> np.ndarray:
-    """The pulse of each frame or -1, keeping the offset up to date so that drift does no harm."""
+def _pulse_of_each_frame(
+    starts: np.ndarray, times: np.ndarray, offset: int, slack: float
+) -> np.ndarray:
+    """Indices into `starts`, or -1. The offset is kept up to date, so that drift does no harm."""
     pulses, n = np.full(len(times), -1), np.searchsorted(starts, times[0] + offset - int(slack))
     for i in range(len(times)):
         due = times[i] + offset
@@ -119,20 +114,21 @@ def _pair(
     starts: np.ndarray, widths: np.ndarray, frames: FrameStream, times_us: np.ndarray
 ) -> list[Pulses]:
     """`times_us` are the frames' times, with any frames that they hide counted in."""
-    slack = 0.25 * np.diff(times_us).min(initial=round(frames.interval_us))
+    slack = _SLACK * np.diff(times_us).min(initial=round(frames.interval_us))
     if np.median(np.diff(starts)) < 2 * slack:  # So fast a signal would fit at any shift.
         return []
     # The first pulse may be a few frames late, and the last a few frames early.
-    room = starts + np.ptp(times_us) * 0.99 <= starts[-1] + 3 * frames.interval_us
-    offsets = np.append(starts[room] - times_us[0], starts[0] - times_us[1:4])
+    shortest_us = 0.99 * np.ptp(times_us)  # A video's stated rate can be a little off.
+    room = starts + shortest_us <= starts[-1] + _MOST_DROPS * frames.interval_us
+    offsets = np.append(starts[room] - times_us[0], starts[0] - times_us[1 : _MOST_DROPS + 1])
     most = 2
     best: dict[tuple[int, int], tuple[int, np.ndarray, np.ndarray]] = {}
     for offset in offsets:
-        pulses = _follow(starts, times_us, offset, slack)
+        pulses = _pulse_of_each_frame(starts, times_us, offset, slack)
         paired = np.flatnonzero(pulses >= 0)
         if len(paired) > most:
             most, best = len(paired), {}
-        if len(paired) == most and len(best) < 2_000_000 // most + 2:
+        if len(paired) == most and len(best) < _MOST_KNOTS // most + 2:
             # A spurious edge can stand in for the first pulse; the true one gives an even pace.
             uneven = np.abs(np.diff(starts[pulses[paired]] - times_us[paired])).sum()
             key = (paired[-1], pulses[paired[-1]])
@@ -149,11 +145,11 @@ def _pulses(
     pulses: np.ndarray,
 ) -> Pulses:
     width = _running_median(widths[pulses])
-    exposures = bool(np.median(width) > 0.05 * frames.interval_us)
+    exposures = bool(np.median(width) > _LEAST_EXPOSURE * frames.interval_us)
     halves = np.rint((width if exposures else frames.exposures_us[paired]) / 2).astype(np.int64)
     times = frames.times_us[paired]
     clock = Clock(times, (starts[pulses] + halves - times).astype(float))
-    skipped = np.diff(starts[pulses]) / np.diff(paired) > 1.5 * frames.interval_us
+    skipped = np.diff(starts[pulses]) / np.diff(paired) > _SKIPPED * frames.interval_us
     dropped = paired[:-1][skipped & (np.diff(pulses) > np.diff(paired))]
     exact = exposures or bool(frames.exposures_us.any())
     return Pulses(clock, len(paired), exposures, exact, tuple(dropped.tolist()))

@@ -1,4 +1,4 @@
-"""Whether events agree with frames as they are, and whether they plainly contradict them."""
+"""Whether an alignment is good as it stands, and whether events plainly contradict the frames."""
 
 from dataclasses import replace
 
@@ -7,78 +7,122 @@ import numpy as np
 from evslomo.core import ALL_TIME, FrameStream
 from evslomo.imaging.flow import backward_warp, dis_flow
 from evslomo.imaging.images import blur, luminance, within
-from evslomo.rig.clock import Clock, latency_us
-from evslomo.rig.estimate.choose import MEDIUM_CELLS
+from evslomo.rig.alignment import Alignment
+from evslomo.rig.estimate.fine_timing import LEAST_EXPLAINED, explains_more
 from evslomo.rig.estimate.match import Match, correlations
 from evslomo.rig.estimate.pose import OFFSET, SIMILARITY, Pose
 from evslomo.rig.estimate.sample import Sample
-from evslomo.rig.geometry import Geometry
+
+LEAST_AGREEMENT = 0.5
+"""Real DAVIS recordings agree by 0.7 or more, and unrelated streams seldom by 0.4."""
+_WELL_EXPLAINED = 0.6
+"""A share of the change that events two pixels out of place do not explain at a sharp edge."""
+_COARSEST_CELL_PX = 4
+"""Coarser cells would hide a shift of one pixel."""
+_SLIGHT_PX, _SLIGHT_INTERVALS = 1, 0.25
+"""Smaller differences are not worth a search: the models bear them, or fine timing has them."""
+_NEARBY_GAIN, _SLIGHT_GAIN, _FOUND_GAIN = 0.9, 0.5, 0.85
+"""The share of the misfit that a rig may leave and still count as better: one nearby, a slightly
+different one, and the best of a whole search, which has more room for luck."""
+_NOISE = 0.02
+"""A misfit that even the true rig leaves, and a change of log brightness that is mere noise."""
+_CONTRADICTION = 0.25
+"""A correlation that matching events beat in all but a few gaps, even from a poor sensor."""
+_FEWEST_EVENTS = 100
+"""A gap with fewer events says nothing against them."""
+_FLOW_PIXELS, _FLOW_GAIN = 40_000, 0.4
+"""The size of the test for motion, and the share of a change that flow leaves if it is motion."""
 
 
-class Check:
-    """A sample of gaps under the recording's own clock and a `geometry`."""
+class Verification:
+    """A sample of gaps under one alignment."""
 
-    def __init__(self, sample: Sample, geometry: Geometry) -> None:
-        self.sample, self.late_us = sample, latency_us(sample.changes.interval_us)
-        self.pose = sample.pose(geometry, Clock.linear(sample.changes.times_us.ravel()))
-        self.cell_px = min(sample.cell_px(MEDIUM_CELLS), 4)
-        totals = sample.totals([self.pose.clock], self.cell_px, ticks=8, reach=0.5)
-        # Gaps that the events cover only in part can still speak for leaving them alone.
-        self.match = Match(sample.changes, replace(totals, seen=ALL_TIME), self.pose)
+    def __init__(self, sample: Sample, alignment: Alignment) -> None:
+        self.sample, self.cell_px = sample, min(sample.medium_px, _COARSEST_CELL_PX)
+        self.alignment = alignment
+        self.match, self.pose = self._matched(alignment, reach=0.5, partial_gaps=True)
+
+    def _matched(
+        self, alignment: Alignment, reach: float, partial_gaps: bool
+    ) -> tuple[Match, Pose]:
+        """Gaps that the events cover only in part can still speak for leaving them alone."""
+        sample = self.sample.inverted() if alignment.inverted else self.sample
+        pose = sample.pose(alignment.geometry, alignment.clock)
+        totals = sample.totals([pose.clock], self.cell_px, ticks=8, reach=reach)
+        totals = replace(totals, seen=ALL_TIME) if partial_gaps else totals
+        return Match(sample.changes, totals, pose), pose
 
     def agrees(self) -> bool:
-        """True if they match clearly, and no rig close by is worth applying."""
-        if self.match.agreement(self.pose, 0.5) < 0.5:
-            return False
-        better = self.match.improve(self.pose, SIMILARITY + OFFSET, steps=5)[0]
-        return not self._gains(self.match, better, 0.5 if self._slight(better) else 0.9)
+        """True if events and frames match clearly, in half of the gaps or pixel by pixel.
 
-    def improved_by(self, geometry: Geometry, clock: Clock) -> bool:
-        """True if this rig is plainly better than none."""
-        pose = self.sample.pose(geometry, clock)
-        match = self.sample.match(pose, self.cell_px, reach=0)
-        return not self._slight(pose) and self._gains(match, pose, 0.85)
-
-    def _slight(self, pose: Pose) -> bool:
-        offset_us = np.abs(pose.clock.offsets_us).max() + sum(map(abs, pose.clock.readout_us)) / 2
-        return offset_us <= self.late_us and pose.geometry.distance_px(self.pose.geometry) < 1
-
-    def _gains(self, match: Match, pose: Pose, ratio: float) -> bool:
-        """Whether `pose` leaves under `ratio` of the misfit that late pixels cannot account for.
-
-        It must gain in the best gaps too: where events drop out, a wrong rig may cover more gaps.
+        The match smears a fast subject over its ticks, which fine timing does not.
         """
-        late = [self.pose.plus(OFFSET, part * self.late_us) for part in (0, 0.5, 1)]
+        matched = self.match.agreement(self.pose, share=0.5) >= LEAST_AGREEMENT
+        return matched or self.alignment.explained > _WELL_EXPLAINED
+
+    def better_nearby(self) -> Alignment | None:
+        """An alignment close by that matches plainly better, if there is one."""
+        better = self.match.improve(self.pose, SIMILARITY + OFFSET, steps=5)[0]
+        gain = _SLIGHT_GAIN if self._differs_slightly(better) else _NEARBY_GAIN
+        if not self._gains(self.match, better, gain):
+            return None
+        return replace(self.alignment, geometry=better.geometry, clock=better.clock)
+
+    def is_beaten_by(self, other: Alignment) -> bool:
+        """True if the `other` alignment is plainly better, both pixel by pixel and by a match."""
+        if not explains_more(other, self.alignment):
+            return False
+        match, pose = self._matched(other, reach=0, partial_gaps=False)
+        slight = other.inverted == self.alignment.inverted and self._differs_slightly(pose)
+        return self._gains(match, pose, _SLIGHT_GAIN if slight else _FOUND_GAIN)
+
+    def _differs_slightly(self, pose: Pose) -> bool:
+        times_us = self.sample.changes.times_us
+        apart_us = np.abs(pose.clock.to_events(times_us) - self.pose.clock.to_events(times_us))
+        intervals = (apart_us.max() + pose.clock.longest_delay_us) / self.match.interval_us
+        apart_px = pose.geometry.distance_px(self.pose.geometry)
+        return intervals <= _SLIGHT_INTERVALS and apart_px < _SLIGHT_PX
+
+    def _gains(self, match: Match, pose: Pose, gain: float) -> bool:
+        """Whether `pose` leaves under `gain` of the misfit, in the best two thirds of the gaps.
+
+        It must gain in the very best too: where events drop out, a wrong rig may cover more gaps.
+        Plain sums seem a little late, so the alignment may be later too, as the other is free to.
+        """
+        late_us = np.linspace(0, _SLIGHT_INTERVALS, 3) * self.match.interval_us
+        own = [self.pose.plus(OFFSET, each) for each in late_us]
 
         def left(share: float) -> float:
-            plain = max(0.0, *(self.match.agreement(each, share) for each in late))
-            return (1.02 - match.agreement(pose, share) ** 2) / (1.02 - plain**2)
+            plain = max(0.0, *(self.match.agreement(each, share) for each in own))
+            return (1 + _NOISE - match.agreement(pose, share) ** 2) / (1 + _NOISE - plain**2)
 
-        return left(2 / 3) < ratio and left(0.2) < 1
+        return left(share=2 / 3) < gain and left(share=0.2) < 1
 
-    def contradicts(self, frames: FrameStream) -> bool:
+    def is_contradicted(self, frames: FrameStream) -> bool:
         """True if things move in several gaps, and events are plenty but do not show it.
 
         Only places where the frames change count, so flicker elsewhere does no harm.
         """
+        if self.alignment.explained >= LEAST_EXPLAINED:
+            return False
         match, verdicts = self.match, []
         changes, sums = match.pair(self.pose)
         focus = np.array([np.sqrt(blur(change**2, 4)) for change in changes]).reshape(sums.shape)
         each = correlations(changes * focus, sums * focus)
-        for gap, change, r in zip(match.times_us, changes, each, strict=True):
-            fired = match.totals.between(gap, np.array([1, 1, 0], np.float32))[0].sum()
-            due = np.maximum(np.abs(change) - 0.02, 0).sum() * self.cell_px**2
-            if fired > max(due, 100) and _moves(
-                frames, int(np.searchsorted(frames.times_us, gap[0]))
-            ):
+        on_and_off = np.array([1, 1, 0], np.float32)
+        for gap_us, change, r in zip(match.times_us, changes, each, strict=True):
+            fired = match.totals.between(self.pose.clock.to_events(gap_us), on_and_off)[0].sum()
+            due = np.maximum(np.abs(change) - _NOISE, 0).sum() * self.cell_px**2
+            gap = int(np.searchsorted(frames.times_us, gap_us[0]))
+            if fired > max(due, _FEWEST_EVENTS) and _moves(frames, gap):
                 verdicts.append(r)
-        return len(verdicts) >= 2 and np.quantile(verdicts, 0.7) < 0.25
+        return len(verdicts) >= 2 and bool(np.quantile(verdicts, 0.7) < _CONTRADICTION)
 
 
 def _moves(frames: FrameStream, gap: int) -> bool:
     """Whether optical flow explains a gap's change, as it cannot for flicker, noise or a cut."""
-    size = within(frames.size, 40_000)
+    size = within(frames.size, _FLOW_PIXELS)
     first, last = (luminance(image, size) for image in frames.read([gap, gap + 1]))
     back = backward_warp(last, dis_flow(first, last))
     before, after = (np.mean(blur(image - first, 1) ** 2) for image in (last, back))
-    return bool(before > 1 and after < 0.4 * before)
+    return bool(before > 1 and after < _FLOW_GAIN * before)  # The change exceeds a grey level.

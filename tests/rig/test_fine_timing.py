@@ -1,0 +1,113 @@
+import logging
+import pickle
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from rig_scenes import GAP_US, film, geometry_of, mounting, shaky, sliding, subject, with_events
+
+import evslomo
+from evslomo.core import Events
+from evslomo.rig import Rig, aligned, aligner
+from evslomo.rig.estimate import fine_timing
+
+PERIOD_US = 12_500
+SCENES = {
+    "shaky": lambda: film(shaky(), keys=5, spare=0, steps=12),
+    "fast ball": lambda: film(
+        subject(lambda t: (10 + 33 * t, 75 - 40 * abs(t - 1.4))), keys=4, spare=1, steps=48
+    ),
+    "vibration": lambda: film(
+        subject(lambda t: (60, 45 + 3 * np.sin(2 * np.pi * t * GAP_US / PERIOD_US))),
+        keys=4,
+        spare=1,
+        steps=64,
+    ),
+}
+
+
+@cache
+def recorded(name):
+    return SCENES[name]()
+
+
+def swapped(take):
+    return with_events(take, lambda events: replace(events, p=-events.p))
+
+
+def error_us(result, truth):
+    """How late the events still are."""
+    return Events.concatenate(result.events).t[0] - Events.concatenate(truth.events).t[0]
+
+
+@pytest.fixture
+def no_search(monkeypatch):
+    monkeypatch.setattr(aligner, "_search", lambda *_: pytest.fail("It searched."))
+
+
+@pytest.mark.usefixtures("no_search")
+@pytest.mark.parametrize("late_us", [-4000, 0, 1500, 5000])
+@pytest.mark.parametrize("name", SCENES)
+def test_a_small_offset_is_corrected_to_a_fraction_of_a_millisecond(name, late_us):
+    take = recorded(name)
+    assert abs(error_us(aligned(take.delayed(late_us)), take)) < 400
+
+
+@pytest.mark.usefixtures("no_search")
+def test_a_vibration_is_brought_into_phase_by_the_smallest_correction():
+    take = recorded("vibration")
+    assert error_us(aligned(take.delayed(9000)), take) == pytest.approx(PERIOD_US, abs=400)
+
+
+@pytest.mark.usefixtures("no_search")
+@pytest.mark.parametrize("late_us", [0, 9000])
+@pytest.mark.parametrize("name", ["shaky", "fast ball"])
+def test_swapped_polarity_is_put_right_with_a_note(name, late_us, caplog):
+    take = recorded(name)
+    with caplog.at_level(logging.INFO, "evslomo"):
+        result = aligned(swapped(take).delayed(late_us))
+    assert np.array_equal(Events.concatenate(result.events).p, Events.concatenate(take.events).p)
+    assert abs(error_us(result, take)) < 400
+    assert "ON and OFF swapped" in caplog.text
+
+
+def test_dense_events_are_thinned_and_give_the_same_offset(monkeypatch):
+    take = recorded("shaky")
+    monkeypatch.setattr(fine_timing, "_GAP_EVENTS", len(Events.concatenate(take.events)) // 8)
+    assert abs(error_us(aligned(take.delayed(5000)), take)) < 400
+
+
+@pytest.mark.parametrize("px_per_s", [30, 60])
+def test_slow_motion_does_not_pass_for_early_events(px_per_s):
+    take = film(sliding(lambda seconds: (px_per_s * seconds, 0)), keys=6)
+    assert aligned(take).events is take.events
+
+
+def test_a_pause_at_every_key_frame_gives_no_reason_to_move_the_events():
+    moving = shaky()
+
+    def halting(x, y, time_us):
+        gap, share = np.divmod(time_us / GAP_US, 1)
+        return moving(x, y, (gap + np.maximum(share - 1 / 6, 0) * 1.2) * GAP_US)
+
+    take = film(halting, keys=5)
+    assert aligned(take).events is take.events
+
+
+def test_a_saved_rig_applies_the_offset_that_align_reports():
+    matrix = mounting(2, mirrored=True, zoom=0.9)
+    take = film(shaky(), matrix, keys=5, late_us=5000)
+    found = evslomo.align(take)
+    assert found.clock.offset_us == pytest.approx(5000, abs=500)
+    applied_us = -error_us(aligned(take, found.rig), take)
+    assert applied_us == pytest.approx(found.clock.offset_us, abs=100)
+
+
+def test_every_window_gets_the_alignment_of_the_whole_and_it_pickles():
+    matrix = mounting(2, mirrored=True, zoom=0.9)
+    take, rig = film(shaky(), matrix, keys=6, late_us=50_000), Rig(geometry_of(matrix))
+    whole, window = aligned(take, rig), aligned(take.between(GAP_US, 2 * GAP_US), rig)
+    assert window.aligned and len(window.frames) == 2
+    one, other = (Events.concatenate(pickle.loads(pickle.dumps(r.events))) for r in (whole, window))
+    assert all(np.array_equal(getattr(one, name), getattr(other, name)) for name in "xytp")
