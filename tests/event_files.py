@@ -124,13 +124,13 @@ def ros1_message(time_us, size, body):
     return struct.pack("<IIII3sII", 0, *stamp, 3, b"cam", size[1], size[0]) + body
 
 
-def event_array(events):
+def event_array(events, size=(WIDTH, HEIGHT)):
     packed = np.empty(len(events), "<u2,<u2,<u4,<u4,u1")
     columns = events.x, events.y, *np.divmod(events.t * 1000, 10**9), events.p > 0
     for name, column in zip(packed.dtype.names, columns, strict=True):
         packed[name] = column
     body = struct.pack("<I", len(events)) + packed.tobytes()
-    return ros1_message(int(events.t[0]), (WIDTH, HEIGHT), body)
+    return ros1_message(int(events.t[0]), size, body)
 
 
 def write_bag(path, messages, compression=None, step_us=1):
@@ -147,6 +147,22 @@ def write_bag(path, messages, compression=None, step_us=1):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, kind, msgdef="x", md5sum="0")
             writer.write(connections[topic], n * step_us * 1000, data)
+
+
+def write_ros2(path, messages, storage):
+    """A ROS 2 bag of (topic, type, ROS 1 bytes), by `rosbags`. Three arrive at a time."""
+    from rosbags import rosbag2, typesys
+
+    store = typesys.get_typestore(typesys.Stores.LATEST)
+    event = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
+    store.register(typesys.get_types_from_msg(event, "dvs_msgs/msg/Event"))
+    fields = "std_msgs/Header header\nuint32 height\nuint32 width\nEvent[] events"
+    store.register(typesys.get_types_from_msg(fields, "dvs_msgs/msg/EventArray"))
+    with rosbag2.Writer(path, version=9, storage_plugin=rosbag2.StoragePlugin[storage]) as writer:
+        kinds = {topic: kind for topic, kind, _ in messages}
+        topics = {t: writer.add_connection(t, kind, typestore=store) for t, kind in kinds.items()}
+        for n, (topic, kind, data) in enumerate(messages):
+            writer.write(topics[topic], 1 + n // 3, store.ros1_to_cdr(data, kind))
 
 
 def write_ros1(path, events, compression=None, per_message=50):

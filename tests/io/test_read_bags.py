@@ -17,6 +17,7 @@ from event_files import (
     rows,
     some_events,
     write_bag,
+    write_ros2,
 )
 
 import evslomo
@@ -93,21 +94,11 @@ def test_mono_packets_and_unknown_encodings(path):
 
 @pytest.mark.parametrize("storage", ["SQLITE3", "MCAP"])
 def test_ros2_bag_serialised_by_rosbags(tmp_path, storage, monkeypatch):
-    from rosbags import rosbag2, typesys
-
     monkeypatch.setattr("evslomo.io.formats.blocks.BLOCK_BYTES", 1000)
-    store, array = typesys.get_typestore(typesys.Stores.LATEST), "dvs_msgs/msg/EventArray"
-    event = "uint16 x\nuint16 y\nbuiltin_interfaces/Time ts\nbool polarity"
-    store.register(typesys.get_types_from_msg(event, "dvs_msgs/msg/Event"))
-    fields = "std_msgs/Header header\nuint32 height\nuint32 width\nEvent[] events"
-    store.register(typesys.get_types_from_msg(fields, array))
-    messages = [(array, event_array(EVENTS[n : n + 50])) for n in range(0, 500, 50)]
-    messages += [image_message("", 9000 * n, b"mono8", bytes([n, 7]))[1:] for n in range(3)]
-    plugin = rosbag2.StoragePlugin[storage]
-    with rosbag2.Writer(tmp_path / "bag", version=9, storage_plugin=plugin) as writer:
-        topics = {k: writer.add_connection(f"/{k}", k, typestore=store) for k in dict(messages)}
-        for n, (kind, data) in enumerate(messages):  # Several arrive at one time.
-            writer.write(topics[kind], 1 + n // 3, store.ros1_to_cdr(data, kind))
+    arrays = (event_array(EVENTS[n : n + 50]) for n in range(0, 500, 50))
+    messages = [("/events", "dvs_msgs/msg/EventArray", array) for array in arrays]
+    messages += [image_message("/image", 9000 * n, b"mono8", bytes([n, 7])) for n in range(3)]
+    write_ros2(tmp_path / "bag", messages, storage)
 
     recording = evslomo.open(tmp_path / "bag")
     assert rows(recording) == rows(EVENTS)

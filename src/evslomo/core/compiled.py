@@ -17,7 +17,7 @@ def compiled(function: Function) -> Function:
     """
     loose = {"contract", "reassoc", "arcp", "nsz"}
     kernel = numba.njit(nogil=True, fastmath=loose, error_model="numpy")(function)
-    if not numba.config.DISABLE_JIT:
+    if kernel is not function:  # NUMBA_DISABLE_JIT leaves it as it is.
         with suppress(RuntimeError):
             kernel.enable_caching()
     return cast(Function, kernel)

@@ -38,6 +38,10 @@ class Hints:
         return self.events is None
 
     @property
+    def frame_size(self) -> Size | None:
+        return self.frames.size if self.frames else None
+
+    @property
     def frame_times_us(self) -> np.ndarray | None:
         return self.frames.times_us if self.frames and self.frames_timed else None
 

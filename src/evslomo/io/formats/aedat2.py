@@ -139,7 +139,7 @@ def _likely_chip(path: Path, start: Cursor, hints: Hints) -> tuple[_Layout, Size
         reach = np.maximum(reach, [bits(pixels, *field).max(initial=0) + 1 for field in layout[:2]])
     fitting = [size for size in _CHIPS if np.all(reach <= size)]
     confirmed = [size for size in fitting if np.all(reach >= FILLED_SHARE * np.array(size))]
-    confirmed += [size for size in fitting if hints.frames and size == hints.frames.size]
+    confirmed += [size for size in fitting if size == hints.frame_size]
     if not confirmed:
         raise InputError(
             f"{path} names no known chip, and its events do not fill any one's sensor.",

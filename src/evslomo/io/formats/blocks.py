@@ -118,7 +118,7 @@ def index_events(
     except Damaged as damage:
         report_damage(path, damage, scan.bounds[-1][1] if scan.bounds else None)
     scan.check_resolution(hints.frame_times_us)
-    size = size or check_frame_size(scan.footprint.grid(hints.frames and hints.frames.size), path)
+    size = size or check_frame_size(scan.footprint.grid(hints.frame_size), path)
     scan.report(size)
     firsts_us, lasts_us = np.array(scan.bounds, np.int64).reshape(-1, 2).T
     index = Index(

@@ -26,12 +26,11 @@ _SAMPLE_FILES = 8
 
 def read(path: Path, hints: Hints) -> Recording:
     files = event_files(path)
-    frame_size = hints.frames.size if hints.frames else None
     layout_steps = _ERF_STEPS if path.name == "processed_events" else _BS_ERGB_STEPS
-    steps = layout_steps if _is_scaled(files, layout_steps, frame_size) else 1
+    steps = layout_steps if _is_scaled(files, layout_steps, hints.frame_size) else 1
     is_aligned = steps > 1 or path.name == "events_aligned"
     decode = partial(_decode, files, steps, time_unit(path, files, hints))
-    return index_events(path, decode, (0, 0), frame_size if is_aligned else None, hints)
+    return index_events(path, decode, (0, 0), hints.frame_size if is_aligned else None, hints)
 
 
 def event_files(folder: Path) -> list[Path]:

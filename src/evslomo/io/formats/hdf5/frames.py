@@ -68,7 +68,7 @@ def read_frames(
         times = np.ravel([image.attrs["timestamp"] for image in images])
     else:
         places = [Place(name, n) for n in range(len(file[name]))]
-        times = np.ravel(whole(path, file, listed) if listed else [])
+        times = np.asarray(listed and whole(path, file, listed))
     if not places:
         return None
     from_opencv = places[0].name.startswith(_FROM_OPENCV)

@@ -35,8 +35,8 @@ def _unpack(
 ) -> int:
     """Like EVT 3.0, but a vector runs down a column. Returns the number of events."""
     n = high = low = column = vector_row = vector_on = 0
-    for word in words:
-        kind, value = np.int64(word) >> 12, np.int64(word) & 0xFFF
+    for word in words.astype(np.int64):
+        kind, value = word >> 12, word & 0xFFF
         if kind == _TIME_HIGH:
             high = value << 12
         elif kind == _TIME_LOW:
