@@ -124,6 +124,8 @@ def test_a_header_alone_is_no_events_and_prose_is_refused(saved):
         "0.0\n0.033333\n0.066667\n",
         "frame;Time [ms];gain\n0;0;3\n1;33,333;3\n2;66,667;4\n",
         "Time (ms)\n0\n33,333\n66,667\n",
+        "frame,time\n,ms\n0,0\n1,33.333\n2,66.667\n",
+        "0 us\n33333 us\n66667 us\n",
         "1\t0\n2\t33333\n3\t66667\n",
         "0 a.png\n33333 b c.png\n66667 c.png\n",
         "#timestamp [ns],filename\n0,0.png\n33333000,1.png\n66667000,2.png\n",
@@ -150,6 +152,10 @@ def test_unix_times_in_a_list_are_exact(saved):
         ("frame,time_s\n0,\n1,\n2,\n", "frame numbers"),
         ("frame;time (ms)\n1;\n2;\n3;\n", "frame numbers"),
         ("time\n", "no times"),
+        ("time_us\nn/a\n100\n200\n", "first value .*n/a"),
+        ("time_us\nabout 5\n100\n200\n", "first value .*about 5"),
+        ("time_us\n0\n33,333\n66,667\n", "thousands separator"),
+        ("900 ms\n1 s\n", "one unit"),
         ("1e99\n", "too large"),
     ],
 )
@@ -170,6 +176,7 @@ def test_any_text_gives_times_or_an_error(saved, text):
     ("text", "expected"),
     [
         ("1.0e+02\n2.0e+02\n4.0e+02\n", [100, 200, 400]),
+        ("2 ms\n4 ms\n", [2000, 4000]),
         ("100.2\n200.4\n", [100, 200]),
         ("time_s\n0.01\n0.02\n", [5_010_000, 5_020_000]),
         ("Time (s)\n5.01\n5.02\n", [5_010_000, 5_020_000]),

@@ -1,7 +1,9 @@
 """Short tables of numbers in text files, read whole and with every digit kept."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,11 @@ from evslomo.core import InputError
 from evslomo.core.limits import MAX_PIECE_BYTES, check_declared
 from evslomo.io.tables.columns import name_words, parse_name
 from evslomo.io.tables.text import cells, header_cells, is_comment, number, separator
+from evslomo.io.tables.units import MICROSECONDS, named_unit
+
+_PLAIN = "Write one time a line, as a plain number without thousands separators or units."
+_GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,500 or 1.500: one and a half, or fifteen hundred.
+_NO_VALUE = r"(?i)\W*(nan|inf(inity)?|n/?a|null|none|#\S+|\d[\d.,]*)\W*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +41,16 @@ class NumberTable:
     def unit(self, column: int) -> str | None:
         return parse_name(self.names.get(column, ""))[1]
 
+    def values(self, column: int, unit: str | None) -> np.ndarray:
+        """A column that is in this unit. Small units are seldom given to three decimals."""
+        marked = [row[column] for row in self.rows if not row[column].isdecimal()]
+        if unit in ("us", "ns") and marked and all(re.fullmatch(_GROUPED, c) for c in marked):
+            raise InputError(
+                f"{marked[0]} in {self.path} could have decimals or a thousands separator.",
+                "Write whole microseconds, or add a first line that names the unit, like time_ms.",
+            )
+        return self.columns[column]
+
 
 def read_table(path: Path) -> NumberTable:
     if not path.is_file():
@@ -43,19 +60,46 @@ def read_table(path: Path) -> NumberTable:
     rows = _data_rows(path, lines)
     first, row = next(iter(rows.items()))
     columns = {c: np.array([number(row[c]) for row in rows.values()]) for c in _places(row)}
-    names = dict(enumerate(_header(lines[:first], len(row))))
     lacks_a_cell = lines[first].rstrip(" ")[-1] in ",;\t"
+    names = dict(enumerate(_header(path, lines[:first], len(row), lacks_a_cell)))
+    for c in columns:
+        names[c] = f"{names.get(c, '')} {_unit_in_cells(path, list(rows.values()), c)}".strip()
     title = "\n".join(lines[:first])
     return NumberTable(path, columns, names, list(rows.values()), title, lacks_a_cell)
 
 
-def _header(above: Sequence[str], width: int) -> list[str]:
-    """The lowest line that has a name for each column, one of them a time or a unit."""
-    for line in reversed(above):
-        names = header_cells(line) if width > 1 else [line]
-        if len(names) == width and any(parse_name(name)[0] == "t" for name in names):
-            return names
-    return []
+def _header(path: Path, above: Sequence[str], width: int, lacks_a_cell: bool) -> list[str]:
+    """The lowest line that has a name for each column, one of them a time, with any units below.
+
+    A first value that is no number would pass for a title, so it is refused here.
+    """
+    units: list[str] = []
+    lines = [line for line in reversed(above) if cells(line)]
+    for depth, line in enumerate(lines):
+        names = header_cells(line) if width > 1 or lacks_a_cell else [line]
+        fits = len(names) == width or (lacks_a_cell and len(names) > width)
+        if fits and any(parse_name(name)[0] == "t" for name in names):
+            if depth and not is_comment(lines[0]) and re.search(r"\d", lines[0]):
+                raise _no_number(path, lines[0])
+            if units or not all(named_unit(w) for name in names for w in name_words(name)):
+                return [" ".join(pair) for pair in zip_longest(names, units, fillvalue="")]
+            units = names
+        elif not depth and not is_comment(line) and re.fullmatch(_NO_VALUE, line):
+            raise _no_number(path, line)
+    return units
+
+
+def _no_number(path: Path, line: str) -> InputError:
+    return InputError(f"The first value in {path} is no plain number: {line[:60]!r}.", _PLAIN)
+
+
+def _unit_in_cells(path: Path, rows: list[list[str]], column: int) -> str:
+    """The unit that follows each number of a column, as in "40 ms", if any does."""
+    words = {" ".join(row[column + 1 : column + 2]) for row in rows}
+    units = set(map(named_unit, words)) if len(words) <= len(MICROSECONDS) else {None}
+    if len(units) > 1:
+        raise InputError(f"The times in {path} are not all in one unit.", _PLAIN)
+    return units.pop() or ""
 
 
 def _places(row: list[str]) -> list[int]:
@@ -67,7 +111,7 @@ def _data_rows(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
     rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
     numbered = [n for n, row in rows.items() if _places(row)]
     if not numbered:
-        raise InputError(f"{path} holds no times.", "Write one a line, as plain UTF-8 text.")
+        raise InputError(f"{path} holds no times.", f"{_PLAIN} Save it as UTF-8.")
     typical = numbered[len(numbered) // 2]
 
     def is_data(n: int) -> bool:
@@ -86,6 +130,6 @@ def _data_rows(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
         if _places(row) != places:
             raise InputError(
                 f"Line {n + 1} of {path} is not like line {typical + 1}: {lines[n][:60]!r}.",
-                "Write one time a line, as a plain number, with a decimal point if any.",
+                _PLAIN,
             )
     return rows

@@ -74,16 +74,19 @@ def read_frame_times(
     if default_unit == "s" and min(np.diff(table.columns[column]), default=0) > _LONGEST_GAP_S:
         default_unit = None
     stated = unit or table.unit(column) or default_unit
-    listed = FrameTimes.of(table.path, table.columns[column], stated)
+    listed = FrameTimes.of(table.path, table.values(column, stated), stated)
     if not (bounded or lengths):
+        if column in starts + ends:
+            warn(
+                f"{table.path} lacks the exposures' lengths, so {table.names[column]} was taken "
+                "as their middle."
+            )
         return listed
 
     if bounded:
-        end = table.columns[ends[0]]
-        exposures_us = _microseconds(table.path, end, table.unit(ends[0]) or listed.units[0])
-        exposures_us -= listed.times_us
+        exposures_us = _column_us(table, ends[0], listed.units[0]) - listed.times_us
     elif length_unit := table.unit(lengths[0]):
-        exposures_us = _microseconds(table.path, table.columns[lengths[0]], length_unit)
+        exposures_us = _column_us(table, lengths[0], length_unit)
     else:
         name = table.names[lengths[0]]
         warn(f"{table.path}: the column {name} was left out, as it names no unit like {name}_us.")
@@ -106,7 +109,7 @@ def read_exposures(path: Path, count: int) -> np.ndarray:
             f"The exposures in {path}, such as {values[0]}, do not look like microseconds.",
             "Add a first line that names their unit, such as exposure_ms.",
         )
-    exposures_us = _microseconds(path, values, table.unit(column) or "us")
+    exposures_us = _column_us(table, column, "us")
     if len(exposures_us) not in (1, count) or exposures_us.min() < 0:
         raise InputError(
             f"{path} does not give an exposure for each of the {count} images.",
@@ -130,7 +133,7 @@ def read_output_times(path: str | Path, frame_times_us: np.ndarray) -> np.ndarra
             f"The times in {path} are less than a microsecond apart.",
             "If they are seconds from the first frame, add a first line: time_s.",
         )
-    times_us = _microseconds(table.path, values, unit or "us")
+    times_us = _column_us(table, column, "us")
     first_us, last_us = int(frame_times_us[0]), int(frame_times_us[-1])
     on_clock = times_us.min() >= first_us and last_us - first_us < times_us.max() <= last_us
     return times_us + first_us if unit == "s" and not on_clock else times_us
@@ -159,6 +162,11 @@ def check_times(listed: Path, times_us: np.ndarray, source: Path, count: int) ->
 
 def _scale(unit: str) -> Decimal:
     return Decimal(str(MICROSECONDS[unit]))
+
+
+def _column_us(table: NumberTable, column: int, default_unit: str) -> np.ndarray:
+    unit = table.unit(column) or default_unit
+    return _microseconds(table.path, table.values(column, unit), unit)
 
 
 def _microseconds(path: Path, values: np.ndarray, unit: str) -> np.ndarray:
@@ -192,6 +200,7 @@ def _time_column(table: NumberTable, lengths: list[int], unit: str | None) -> in
     # Beside an empty cell, a unit may be that cell's.
     if numbers_frames and table.title and (table.lacks_a_cell or not (unit or table.unit(column))):
         raise InputError(
-            f"{table.path} holds frame numbers but no times.", "Add a column of times."
+            f"{table.path} holds frame numbers but no times.",
+            "Add a column of times, as plain numbers without thousands separators.",
         )
     return column

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evslomo.core import FrameStream, InputError, Recording, warn
+from evslomo.core import DamagedInput, FrameStream, InputError, Recording, warn
 from evslomo.io.formats.blocks import Damaged, index_events, report_damage
 from evslomo.io.formats.ros import events as ros_events
 from evslomo.io.formats.ros import messages as ros_messages
@@ -129,5 +129,7 @@ def _read_images(
     for before, n in pairwise([-2, *indices]):
         message = next(messages, None) if n == before + 1 else None
         if message is None or message.cursor != cursors[n]:
-            message = next(messages := bag.messages([topic], cursors[n]))
+            message = next(messages := bag.messages([topic], cursors[n]), None)
+        if message is None:
+            raise DamagedInput(f"{bag.path} changed while in use.", "Copy it again.")
         yield ros_messages.image(message)

@@ -53,11 +53,13 @@ class Ros2Bag:
 
     def messages(self, topics: Container[str] | None, cursor: Cursor | None) -> Iterator[Message]:
         rosbag2 = require("rosbags.rosbag2", "Reading a ROS 2 bag")
+        # Early versions of rosbags skip a chunk that ends just at the start.
+        start_ns = max(cursor[0] - 1, 0) if cursor else None
         latest: dict[str, Cursor] = {}
         try:
             with rosbag2.Reader(self.path) as reader:
                 wanted = [c for c in reader.connections if topics is None or c.topic in topics]
-                for source, time_ns, data in reader.messages(wanted, cursor and cursor[0]):
+                for source, time_ns, data in reader.messages(wanted, start_ns):
                     before_ns, count = latest.get(source.topic, (None, 0))
                     here = latest[source.topic] = (
                         time_ns,
