@@ -10,6 +10,7 @@ import cv2
 import imperfect as make
 import numpy as np
 import pytest
+import torch
 
 import evslomo
 from evslomo.core import DamagedInput, InputError, InputWarning, Recording
@@ -91,3 +92,23 @@ def test_a_window_can_leave_out_a_damaged_frame(rolling):
         slow = faded(damaged, start=0.06, end=0.1)
     assert np.array_equal(slow, np.asarray(faded(rolling))[3:6])
     assert "from 0.060000 s" in str(slow.summary)
+
+
+def test_options_apply_to_a_model_object_without_changing_it(rolling):
+    model = evslomo.load_model("fade")
+    assert evslomo.interpolate(rolling, model=model, quality="best").model.quality == "best"
+    assert model.quality == "standard" and isinstance(model, evslomo.Model)
+    with pytest.raises(InputError, match="not available"):
+        evslomo.interpolate(rolling, model=model, device="cuda:99")
+
+
+def test_a_call_leaves_random_state_and_threads_as_they_were(rolling):
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(5)
+    state, threads = torch.get_rng_state(), torch.get_num_threads()
+    first, second = iter(evslomo.interpolate(rolling, factor=1)), iter(faded(rolling))
+    next(first), next(second), list(first), list(second)
+    after = cv2.getNumThreads()
+    cv2.setNumThreads(before)
+    assert (after, torch.get_num_threads()) == (5, threads)
+    assert torch.equal(torch.get_rng_state(), state)

@@ -87,6 +87,26 @@ def test_refusals_leave_nothing(cli, monkeypatch, words, message):
     assert names(Path()) == ["a", "b"]
 
 
+def test_one_model_is_adapted_to_all_sources(cli, monkeypatch):
+    calls = []
+
+    def adapt(recordings, output, minutes, model):
+        calls.append(([recording.name for recording in recordings], output))
+        return model, None
+
+    monkeypatch.setattr("evslomo.api.adapt.adapt", adapt)
+    saving = ("--adapt", 1, "--save-model", "m.safetensors")
+    done = cli("interpolate", "a", "missing", "b", "-o", "slow", *saving, *FADE)
+    assert calls == [(["a", "b"], Path("m.safetensors"))]
+    assert (done.returncode, names(Path("slow"))) == (1, ["a", "b"])
+
+
+def test_each_source_gets_its_own_frame_log(cli):
+    assert "one frame log" in cli("interpolate", "a", "b", "-o", "s", "--frame-log", "l.csv").stderr
+    cli("interpolate", "a", "b", "-o", "s", "--frame-log", "s/{name}.csv", *FADE)
+    assert names(Path("s")) == ["a", "a.csv", "b", "b.csv"]
+
+
 def test_a_short_run_loads_nothing_for_long_ones():
     script = """if True:
         import sys

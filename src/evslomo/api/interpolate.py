@@ -14,6 +14,7 @@ from evslomo.core import DamagedInput, InputError, Recording, warn
 from evslomo.io.output import Output, Target
 from evslomo.io.shaping import Shaping
 from evslomo.models import Model, load_model
+from evslomo.models.catalogue import model_files
 from evslomo.options import keywords
 from evslomo.pipeline import SlowMotion, Summary
 from evslomo.pipeline.batch import no_progress
@@ -128,26 +129,22 @@ def slow_motion(recording: Recording, options: InterpolateOptions) -> Interpolat
     )
     timeline = Timeline(options.factor, options.fps, options.times, options.ramp)
     times_us = None if timeline.needs_events else timeline.times_us(recording, options.playback_fps)
-    model = _model(options)
+    if options.save_model and options.adapt is None:
+        raise InputError("--save-model is for an adapted model.", "Add --adapt MINUTES.")
+    model = load_model(options.model, options.device, options.quality)
 
     def estimated(basis: Recording) -> Interpolation:
-        basis, tuned = aligned(basis, options.rig), model
-        times = times_us
+        basis, times = aligned(basis, options.rig), times_us
         if times is None:
             times = timeline.times_us(basis.between(*recording.window_us), options.playback_fps)
-        if options.adapt is not None:
-            from evslomo.api.adapt import adapt
-
-            tuned, _ = adapt(
-                basis, options.save_model, minutes=options.adapt, model=model, rig="none"
-            )
+        tuned = model if options.adapt is None else adapted(model, [basis], options)
         if deblurs := options.deblur or options.exposure_us is not None:
             basis = deblurred(basis, options.exposure_us)
-        slow = Interpolation(basis, times, tuned, "none", checks=checks, shaping=shaping)
+        slow = Interpolation(basis, times, tuned, checks=checks, shaping=shaping)
         slow.playback_fps, slow.deblurs = options.playback_fps, deblurs
         return slow
 
-    whole = recording.whole.with_files(options.times, options.ramp, options.model, options.rig)
+    whole = recording.whole.with_files(*named_files(options))
     if not recording.window:
         return estimated(whole)
     try:
@@ -158,6 +155,11 @@ def slow_motion(recording: Recording, options: InterpolateOptions) -> Interpolat
         return slow
 
 
+def named_files(options: InterpolateOptions) -> list[object]:
+    """The options that may name files which the job reads."""
+    return [options.times, options.ramp, options.rig, *model_files(options.model)]
+
+
 def _around(recording: Recording, first_us: int, last_us: int) -> Recording:
     """The recording with only the gaps that those times reach into."""
     keys = recording.key_frames
@@ -166,14 +168,18 @@ def _around(recording: Recording, first_us: int, last_us: int) -> Recording:
     return replace(recording, frames=keys.select(range(first, last + 1)))
 
 
-def _model(options: InterpolateOptions) -> Model:
-    if options.save_model and options.adapt is None:
-        raise InputError("--save-model is for an adapted model.", "Add --adapt MINUTES.")
-    if options.save_model and Path(options.save_model).exists():
+def adapted(model: Model, recordings: list[Recording], options: InterpolateOptions) -> Model:
+    """The model after `options.adapt` minutes on aligned recordings, or as saved by that before."""
+    from evslomo.api.adapt import adapt
+
+    assert options.adapt is not None
+    existed = options.save_model and Path(options.save_model).exists()
+    try:
+        return adapt(recordings, options.save_model, minutes=options.adapt, model=model)[0]
+    except InputError as error:
+        if not existed:
+            raise
         raise InputError(
-            f"{options.save_model} already exists, and --save-model never replaces a file.",
+            f"{options.save_model} is from another job, and --save-model never replaces a file.",
             "Choose another name, or pass that file to --model to use it.",
-        )
-    if isinstance(options.model, Model):
-        return options.model
-    return load_model(options.model, options.device, options.quality or "standard")
+        ) from error

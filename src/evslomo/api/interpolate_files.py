@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from evslomo.api.interpolate import slow_motion, target_of
+from evslomo.api.interpolate import adapted, named_files, slow_motion, target_of
 from evslomo.api.interpolate_options import FilesOptions
 from evslomo.api.open import as_recording, companion_files
-from evslomo.core import InputError
+from evslomo.core import InputError, Recording
 from evslomo.io.output import Target
+from evslomo.models import load_model
 from evslomo.pipeline import Summary
 from evslomo.pipeline.batch import surviving, trouble
 from evslomo.pipeline.cluster import connected
+from evslomo.rig import aligned
 
 _NAME = "{name}"
 
@@ -54,14 +56,32 @@ def write_all(
     outputs = dict(_targets(sources, str(output), options))
     companion_files(vars(options), len(outputs))
     batch, alone = Batch(), len(outputs) == 1
+
+    def opened(source: str | Path) -> Recording:
+        outputs[source].check(*sources, *named_files(options))
+        recording = as_recording(source, options).with_files(*sources)
+        outputs[source].check(recording)
+        return recording
+
+    making, ready = options, {}
+    if options.save_model and options.adapt is not None and not alone:
+        # There is one file to save, so one model is adapted to all the sources.
+        for source in outputs:
+            with surviving(batch.failures, str(source), alone):
+                ready[source] = aligned(opened(source), options.rig)
+        if ready:
+            model = load_model(options.model, options.device, options.quality)
+            model = adapted(model, [recording.whole for recording in ready.values()], options)
+            making = replace(options, model=model, adapt=None, save_model=None)
+        outputs = {source: outputs[source] for source in ready}
+
     # Ray starts once for all; for a single source, not before that has proved usable.
     with connected() if alone else connected(options.workers, options.cluster):
         for source, target in outputs.items():
             with surviving(batch.failures, str(source), alone):
-                target.check(*sources)
-                recording = as_recording(source, options).with_files(*sources)
-                target.check(recording, options.times, options.ramp, options.rig)
-                summary = slow_motion(recording, options).write(target, options)
+                summary = slow_motion(ready.get(source) or opened(source), making).write(
+                    target, options
+                )
                 batch.written[target.path] = summary
                 on_written(target.path, summary)
     return batch

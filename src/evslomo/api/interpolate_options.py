@@ -57,7 +57,10 @@ class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions
         "Slow down only around the action, or by rows of seconds and speeds.",
     )
     model: str | Path | Model = option(
-        "guided", str, "NAME|FILE", "guided, efi-net, ea-vfi, fade, flow, edi or weights."
+        "guided",
+        str,
+        "NAME|FILE",
+        "guided, efi-net, ea-vfi, fade, flow, edi, weights or FILE.py:CLASS.",
     )
     quality: str | None = option(
         None, Literal["standard", "best"], "standard|best", "best is several times slower."

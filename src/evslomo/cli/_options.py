@@ -10,8 +10,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from evslomo.api.read_options import ReadOptions
-
 Source = Annotated[
     Path,
     Argument(metavar="SOURCE", help="A camera file, dataset folder, folder of images or video."),
@@ -20,15 +18,6 @@ Output = Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to 
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
 Device = Annotated[
     str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps; by default CUDA if present.")
-]
-Rig = Annotated[
-    str, Option(metavar="auto|none|FILE", help="How events map onto the frames in space and time.")
-]
-Workers = Annotated[
-    int | None, Option(metavar="N", help="Share the work among N processes, with Ray.")
-]
-Cluster = Annotated[
-    str | None, Option(metavar="HOST:PORT|auto", help="Run the workers on this Ray cluster.")
 ]
 
 
@@ -51,13 +40,11 @@ def with_records(verb: Callable[..., None]) -> Callable[..., None]:
             given[name] = record(**{p.name: given.pop(p.name) for p in options[name]})
         verb(**given)
 
-    return _showing(command, [shown for p in parameters for shown in options.get(p.name, [p])])
-
-
-def source_options(verb: Callable[..., None]) -> Callable[..., None]:
-    """Show a verb's `**reading` as the options of `evslomo.open`."""
-    *own, _ = inspect.signature(verb).parameters.values()
-    return _showing(verb, own + _options(ReadOptions))
+    # Typer builds a command from the signature and the annotations of its function.
+    shown = [option for p in parameters for option in options.get(p.name, [p])]
+    command.__annotations__ = {p.name: p.annotation for p in shown}
+    command.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    return command
 
 
 def _options(record: Any) -> list[Parameter]:
@@ -73,10 +60,3 @@ def _options(record: Any) -> list[Parameter]:
                 )
             )
     return parameters
-
-
-def _showing(command: Callable[..., None], parameters: list[Parameter]) -> Callable[..., None]:
-    """Typer builds a command from the signature and the annotations of its function."""
-    command.__annotations__ = {p.name: p.annotation for p in parameters}
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    return command

@@ -49,7 +49,8 @@ def write_frames(
     output plays at the scene's speed. Nothing is taken from `frames` until the path is checked.
     """
     target = Target(Path(path), overwrite, image_format, codec)
-    target.check(source)
+    source = source or getattr(frames, "recording", None)
+    target.check(source, *getattr(frames, "files", ()))
     if times_us is None:
         times_us = getattr(frames, "times_us", None)
     if times_us is None and target.is_stack:

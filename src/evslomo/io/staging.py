@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -37,7 +37,6 @@ def check_output(
     overwrite: bool = False,
     *read: object,
     holds: str | None = None,
-    inputs: Iterable[str | Path | None] = (),
 ) -> None:
     """Refuse an output path that cannot be written safely. Call it before any long work.
 
@@ -51,7 +50,7 @@ def check_output(
     home = _home(target)
     if not home.is_dir() or not os.access(home, os.W_OK):
         raise InputError(f"{path} cannot be made: {home} is not a writable folder.", _ELSEWHERE)
-    for item in (*read, *inputs):
+    for item in read:
         for source in (
             item if isinstance(item, Recording) else Recording("").with_files(item)
         ).files:
@@ -111,7 +110,6 @@ def staged(
     overwrite: bool = False,
     *read: object,
     holds: str | None = None,
-    inputs: Iterable[str | Path | None] = (),
     within: Path | None = None,
 ) -> Iterator[Path]:
     """Yield a temporary path of the same name, and move it to `path` if the block succeeds.
@@ -120,7 +118,7 @@ def staged(
     path is alone in a new folder, beside `path` or `within` a folder of the same drive. Finished
     work that cannot take its name is kept under another.
     """
-    check_output(path, overwrite, *read, holds=holds, inputs=inputs)
+    check_output(path, overwrite, *read, holds=holds)
     target = Path(path).resolve()
     scratch = Path(mkdtemp(".partial", ".evslomo-", within or _home(target)))
     draft = scratch / Path(path).name

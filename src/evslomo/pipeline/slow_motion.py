@@ -131,7 +131,7 @@ class SlowMotion:
             self.recording,
             indices.tolist(),
             self.model.context,
-            getattr(self.model, "outer_events", True),
+            self.model.outer_events,
         )
         groups = (group.tolist() for group in np.split(self.times_us, starts[1:]))
         submitted = (
