@@ -47,14 +47,19 @@ def test_a_fractional_event_is_inside_if_its_nearest_pixel_is():
     length=st.integers(0, 30),
     chunk=st.integers(1, 9),
     seekable=st.booleans(),
+    large=st.sampled_from([3, 100]),
 )
-def test_windows_hold_exactly_their_events_for_any_chunking(times, starts, length, chunk, seekable):
+def test_windows_hold_exactly_their_events_for_any_chunking(
+    times, starts, length, chunk, seekable, large
+):
     def read(span):
         events = ticks(times).during(span)
         return (events[n : n + chunk] for n in range(0, len(events) + 1, chunk))
 
     spans = [Span(start, start + length) for start in sorted(starts)]
-    windows = EventStream(Size(6, 4), read, seekable).windows(spans)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("evslomo.core.events._LARGE_WINDOW_EVENTS", large)
+        windows = list(EventStream(Size(6, 4), read, seekable).windows(spans))
     assert [w.t.tolist() for w in windows] == [
         sorted(t for t in times if a <= t < b) for a, b in spans
     ]
@@ -172,13 +177,22 @@ def endless(span, chunk=10_000):
 
 def test_a_gap_beyond_the_limit_is_refused_before_it_is_held(monkeypatch):
     monkeypatch.setattr(limits, "MAX_GAP_EVENTS", 2_000_000)
-    monkeypatch.setattr("evslomo.core.events._COUNT_FIRST_EVENTS", 50_000)
+    monkeypatch.setattr("evslomo.core.events._LARGE_WINDOW_EVENTS", 50_000)
     tracemalloc.start()
     with pytest.raises(InputError, match="more than 2,000,000 events"):
         next(EventStream(Size(6, 4), endless).windows([Span(0, 10**9)]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 13 * 200_000
+
+
+def test_a_large_gap_is_held_only_once(monkeypatch):
+    monkeypatch.setattr("evslomo.core.events._LARGE_WINDOW_EVENTS", 50_000)
+    tracemalloc.start()
+    window = next(EventStream(Size(6, 4), endless).windows([Span(0, 10**6)]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(window) == 10**6 and peak < 1.1 * 13 * 10**6
 
 
 def test_a_trimmed_recording_pickles():

@@ -1,6 +1,5 @@
 """Events, in memory and as a stream."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -27,6 +26,7 @@ class Span(NamedTuple):
 
 
 ALL_TIME = Span(-(2**62), 2**62)
+_AFTER_ALL = Span(ALL_TIME.end_us, ALL_TIME.end_us)
 
 COLUMN_NAMES = {
     "x": ("x", "xs", "col", "column"),
@@ -34,7 +34,7 @@ COLUMN_NAMES = {
     "t": ("t", "ts", "time", "times", "timestamp", "timestamps", "stamp", "stamps", "t_us"),
     "p": ("p", "ps", "pol", "pols", "polarity", "polarities", "on", "sign"),
 }
-_COUNT_FIRST_EVENTS = 25_000_000  # 325 MB. A larger window is counted before more is held.
+_LARGE_WINDOW_EVENTS = 25_000_000  # 325 MB, which joining its chunks would double.
 _SECONDS_LIKE_US = 1000  # Fractional times that span less than this are no microseconds.
 
 
@@ -217,51 +217,48 @@ class EventStream:
 
     def windows(self, spans: Sequence[Span]) -> Iterator[Events]:
         """The events of each span. Spans may overlap; their starts and their ends must rise."""
-        held: deque[Events] = deque()
-        for n, span in enumerate(spans):
-            if n == 0 or (self.seekable and span.start_us > spans[n - 1].end_us):
-                chunks = filter(len, self.read(Span(span.start_us, spans[-1].end_us)))
+        held: list[Events] = []
+        chunks: Iterator[Events] | None = None
+        for span, following in zip(spans, [*spans[1:], _AFTER_ALL], strict=False):
+            chunks = chunks or filter(len, self.read(Span(span.start_us, spans[-1].end_us)))
+            if _hold_until(span, chunks, held):
+                window = Events.concatenate(chunk.during(span) for chunk in held)
+                seeks = self.seekable and following.start_us > span.end_us
+            else:
                 held.clear()
-            self._read_to_end(span, chunks, held)
-            rest = held[-1].during(Span(span.end_us, ALL_TIME.end_us)) if held else None
-            window = _drained(held, span)
-            if n + 1 < len(spans):
-                shared = window.during(spans[n + 1])
-                # A small part is copied, as a view would keep the whole window in memory.
-                shared = shared[np.arange(len(shared))] if 4 * len(shared) < len(window) else shared
-                held.extend(filter(None, (shared, rest)))
+                window, seeks = self._large_window(span), True
+            if seeks:
+                chunks, held = None, []
+            else:
+                held = [chunk for chunk in held if chunk.t[-1] >= following.start_us]
             yield window
             del window
 
-    def _read_to_end(self, span: Span, chunks: Iterator[Events], held: deque[Events]) -> None:
-        """Add chunks to `held` until it reaches the end of the span."""
-        count, counted = sum(map(len, held)), False
-        while (not held or held[-1].t[-1] < span.end_us) and (chunk := next(chunks, None)):
-            if chunk.t[-1] < span.start_us:
-                continue
+    def _large_window(self, span: Span) -> Events:
+        """Counted first, so that it is refused before it is held, and otherwise held only once."""
+        count, kinds = 0, set()
+        for chunk in self.read(span):
+            check_gap_events(count := count + len(chunk), span.start_us)
+            kinds.add(chunk.x.dtype)
+        x, y = np.empty((2, count), np.result_type(*kinds))
+        window, start = Events(x, y, np.empty(count, np.int64), np.empty(count, np.int8)), 0
+        for chunk in self.read(span):
+            for name in "xytp":
+                getattr(window, name)[start : start + len(chunk)] = getattr(chunk, name)
+            start += len(chunk)
+        return window
+
+
+def _hold_until(span: Span, chunks: Iterator[Events], held: list[Events]) -> bool:
+    """Add chunks to `held` up to the end of the span. False if that takes too many."""
+    count = sum(len(chunk.during(span)) for chunk in held)
+    while (not held or held[-1].t[-1] < span.end_us) and (chunk := next(chunks, None)):
+        if chunk.t[-1] >= span.start_us:
             held.append(chunk)
-            count += len(chunk.during(span))
-            check_gap_events(count, span.start_us)
-            if count > _COUNT_FIRST_EVENTS and not counted:
-                total, counted = count, True
-                for unheld in self.read(Span(int(chunk.t[-1]) + 1, span.end_us)):
-                    check_gap_events(total := total + len(unheld), span.start_us)
-
-
-def _drained(chunks: deque[Events], span: Span) -> Events:
-    """The chunks' events of a span as one. Each is freed once copied, which halves the peak."""
-    parts = deque(filter(len, (chunks.popleft().during(span) for _ in range(len(chunks)))))
-    if len(parts) < 2:
-        return Events.concatenate(parts)
-    count = sum(map(len, parts))
-    kinds = (np.result_type(*{getattr(part, name).dtype for part in parts}) for name in "xytp")
-    whole, start = Events(*(np.empty(count, kind) for kind in kinds)), 0
-    while parts:
-        part = parts.popleft()
-        for name in "xytp":
-            getattr(whole, name)[start : start + len(part)] = getattr(part, name)
-        start += len(part)
-    return whole
+            check_gap_events(count := count + len(chunk.during(span)), span.start_us)
+            if count > _LARGE_WINDOW_EVENTS and len(held) > 1:
+                return False
+    return True
 
 
 def _read_held(events: Events, span: Span) -> Iterator[Events]:
