@@ -1,6 +1,6 @@
 """Speed and memory of the event readers, on generated files.
 
-    python benchmarks/readers.py [--events 20000000] [FORMAT ...]
+    python benchmarks/readers.py [--events 10000000] [FORMAT ...]
 
 `open` is the pass that indexes a file, `read` the pass that yields its events, and `both` the two
 together, in millions of events a second of CPU time. Memory is the peak that Python and NumPy
@@ -105,7 +105,7 @@ def measure(name, events, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=list(WRITERS))
-    parser.add_argument("--events", type=int, default=20_000_000)
+    parser.add_argument("--events", type=int, default=10_000_000)
     options = parser.parse_args()
     events = event_files.some_events(options.events, span_us=20_000_000)
     print(f"{'':<14}{'open':>8}{'read':>8}{'both':>8}{'MB/10':>9}{'MB':>9}")

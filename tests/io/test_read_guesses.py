@@ -226,7 +226,7 @@ def test_what_a_file_holds_besides_is_named(tmp_path):
 
 @pytest.mark.parametrize("option", [{"columns": "t,x,y,p"}, {"camera": "left"}, {"bit_depth": 8}])
 def test_an_option_that_has_no_effect_is_named(tmp_path, option):
-    with pytest.warns(InputWarning, match="was not used"):
+    with pytest.warns(InputWarning, match="had no effect"):
         assert_whole(evslomo.open(save_scene(tmp_path), **option))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ class FrameStream:
     thread or process, so it opens its own file, holds no state and can be pickled.
 
     `bits` is how many bits the source's values use, where that is known. Images always come over
-    the full range of their type; `as_stored` gives the source's own values back.
+    the full range of their type; `as_stored` gives the source's own values back. `files` are those
+    of the recording, which no output may replace.
     """
 
     times_us: np.ndarray
@@ -65,6 +67,7 @@ class FrameStream:
     size: Size
     read: ImageReader
     bits: int | None = None
+    files: tuple[Path, ...] = ()
 
     @classmethod
     def from_arrays(

@@ -46,6 +46,7 @@ class Recording:
     sound and colour tags carry over to the output. `unread` names the file's other streams, such
     as motion sensors. `files` are the files and folders that it is read from, which no output may
     replace. `aligned` says that the events are known to be on the frames' clock and field of view.
+    `camera` is the user's choice among several, which also picks it in a calibration file.
 
     After `between`, `frames` are those inside the `window`, and `whole` still has them all.
     """
@@ -59,6 +60,7 @@ class Recording:
     files: tuple[Path, ...] = ()
     aligned: bool = False
     window: Window | None = None
+    camera: str | None = None
 
     def __post_init__(self) -> None:
         if self.window and self.window.inside is not self.frames:

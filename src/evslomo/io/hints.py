@@ -58,7 +58,7 @@ class Hints:
             if any(named):
                 self.use("camera")
                 events, frames = named[0] or events, named[1] or frames
-            elif events and self.wants_events and "camera" not in self.used:
+            elif len(events) > 1 and self.wants_events and "camera" not in self.used:
                 raise InputError(
                     f"{path} has no stream from {camera!r}.",
                     f"Pass --camera with one of: {', '.join(events + frames)}.",

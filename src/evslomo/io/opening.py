@@ -43,14 +43,15 @@ def open_recording(path: Path, hints: Hints) -> Recording:
     if frames and listed and in_doubt:
         frames = _timed(frames, replace(listed, units=[_confirmed_unit(listed, recording.events)]))
 
+    recording = recording.with_files(path, events_path, listed and listed.path)
     if frames:
-        frames = _developed(frames, path, hints)
+        frames = replace(_developed(frames, path, hints), files=recording.files)
     elif recording.events is None:
         raise InputError(f"{path} holds neither frames nor events.", "Record or export it again.")
     for option, value in hints.options.items():
         if value is not None and option not in hints.used:
-            warn(f"--{option.replace('_', '-')} was not used, as {path} leaves no such choice.")
-    return replace(recording, frames=frames).with_files(path, events_path, listed and listed.path)
+            warn(f"--{option.replace('_', '-')} had no effect on reading {path}.")
+    return replace(recording, frames=frames, camera=hints.options.get("camera"))
 
 
 def _timed(frames: FrameStream, listed: FrameTimes) -> FrameStream:

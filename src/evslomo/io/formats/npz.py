@@ -205,7 +205,7 @@ def read(path: Path, hints: Hints) -> Recording:
         with _reading(path):
             size = Size(*(int(arrays[name].whole().item()) for name in Size._fields))
     unit = "us" if version is not None else hints.use("time_unit") or unit
-    unit = unit or event_unit(path, columns[2].ends(), hints.frame_times_us)
+    unit = unit or event_unit(path, columns[2].ends(), hints)
 
     decode = partial(_decode, columns, unit)
     recording = index_events(path, decode, 0, size, hints, seekable=not columns[0].array.member)

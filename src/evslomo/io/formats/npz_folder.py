@@ -47,7 +47,7 @@ def file_ends(files: Sequence[Path]) -> Iterator[tuple[int, np.ndarray]]:
 
 def time_unit(path: Path, files: Sequence[Path], hints: Hints) -> str:
     ends = [next(file_ends(some), (0, np.empty(0)))[1] for some in (files, files[::-1])]
-    return hints.use("time_unit") or event_unit(path, np.concatenate(ends), hints.frame_times_us)
+    return hints.use("time_unit") or event_unit(path, np.concatenate(ends), hints)
 
 
 def _columns(file: Path) -> list[npz.Column]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from evslomo.core import InputError, warn
+from evslomo.io.hints import Hints
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
@@ -17,6 +18,7 @@ _SPELLINGS = {
 }
 LATEST_US = 2**52  # The year 2112 on the Unix clock.
 _LONGEST_US = 12 * 3600e6  # No recording of events lasts longer.
+_CHANCE_TIMES = 20  # More different times do not all end in 000 by chance.
 _USUAL_INTERVALS_US = (200, 2e6)  # From 5,000 frames a second down to one in two seconds.
 _WINDOWS_TICKS = (1e17, 1e18)  # Today on the clocks of Windows and .NET, which count 100 ns.
 
@@ -40,13 +42,13 @@ def to_microseconds(times: np.ndarray, unit: str) -> np.ndarray:
     return (whole + 500) // 1000 if unit == "ns" else whole * int(MICROSECONDS[unit])
 
 
-def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> str:
+def event_unit(path: Path, sample: np.ndarray, hints: Hints) -> str:
     """The unit of event times that do not state one. `sample` includes the first and the last.
 
     By convention whole numbers are microseconds and fractions are seconds. The frames, or the
     sheer size of the numbers, overrule that where they leave a single other reading.
     """
-    sample = sample[np.isfinite(sample)]
+    sample, frames_us = sample[np.isfinite(sample)], hints.frame_times_us
     if not len(sample):
         return "us"
     first, last = float(sample.min()), float(sample.max())
@@ -60,7 +62,9 @@ def event_unit(path: Path, sample: np.ndarray, frames_us: np.ndarray | None) -> 
         shown = f", and the frames from {frames_us[0]} to {frames_us[-1]} µs"
     if not fitting:
         fitting = list(ranges)[:1]
-        if fitting == [usual] == ["us"] and not np.any(sample % 1000) and len(set(sample)) > 20:
+        in_thousands = not np.any(sample % 1000) and len(set(sample)) > _CHANCE_TIMES
+        # Beside frames whose own unit is in doubt, the two are compared later.
+        if fitting == [usual] == ["us"] and in_thousands and hints.frames_timed:
             warn(f"{path}: all times end in 000. If they are nanoseconds, pass --time-unit ns.")
     if len(fitting) != 1:
         raise InputError(

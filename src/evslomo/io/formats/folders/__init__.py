@@ -3,6 +3,7 @@
 That covers plain folders of frames, scene folders and the sequences of most datasets.
 """
 
+import os
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -31,6 +32,7 @@ _LISTS = [
 _DATASET_LISTS = (
     "images/{side}/exposure_timestamps.txt", "images/timestamps.txt", "images_timestamps.txt",
 )  # fmt: skip
+_SIDES = ("left", "right")
 _EVENT_FOLDERS = ("events_aligned", "processed_events", "events")
 _EVENT_SUFFIXES = (
     ".npz", ".h5", ".hdf5", ".npy", ".raw", ".dat", ".aedat4", ".aedat", ".bag", ".mcap",
@@ -107,27 +109,28 @@ def is_our_output(listed: Path) -> bool:
 
 
 def _side(path: Path, hints: Hints) -> str:
-    if not any(path.glob("events/*/events.h5")) and not any(path.glob("images/*/*ed")):
+    """Which of DSEC's two cameras to read."""
+    if not any((path / part / side).is_dir() for part in ("events", "images") for side in _SIDES):
         return "left"
     side = (hints.use("camera") or "left").lower()
-    if side not in ("left", "right"):
+    if side not in _SIDES:
         raise InputError(f"{path} has no camera {side!r}.", "Pass --camera with left or right.")
     return side
 
 
 def _first_file(folder: Path, names: list[str]) -> Path | None:
     """The first of these that a folder has, in any letter case."""
-    present = {file.name.lower(): file for file in folder.glob("*.[tTcC][xXsS][tTvV]")}
-    return next((present[name] for name in names if name in present), None)
+    present = {name.lower(): name for name in os.listdir(folder)}  # noqa: PTH208 (far quicker)
+    return next((folder / present[name] for name in names if name in present), None)
 
 
 def _find_images(path: Path, hints: Hints) -> list[Path]:
     """Those of the first folder that has any; one with its own list of times comes first."""
     places = (path / name.format(side=_side(path, hints)) for name in _IMAGE_FOLDERS)
-    folders = sorted(
-        filter(Path.is_dir, places), key=lambda f: f == path or not _first_file(f, _LISTS)
-    )
-    images = next(filter(None, map(list_images, folders)), [])
+    folders = list(filter(Path.is_dir, places))
+    found = [images for images in map(list_images, folders) if images]
+    found.sort(key=lambda images: (len(images) < 2, not _first_file(images[0].parent, _LISTS)))
+    images = found[0] if found else []
     for folder in [] if images else folders:
         for file in sorted(folder.glob("[!.]*")):
             refuse_if_known(file)

@@ -71,7 +71,7 @@ def read_events(path: Path, file: h5py.File, table: Table, hints: Hints) -> Reco
     unit = hints.use("time_unit") or table.unit or ("us" if is_dsec_or_prophesee else None)
     if not unit:
         name, pick = table.columns[2]
-        unit = event_unit(path, ends(checked(path, file[name]))[pick], hints.frame_times_us)
+        unit = event_unit(path, ends(checked(path, file[name]))[pick], hints)
     decode = decoder(path, file, table, unit, 0 if offset is None else int(offset.item()))
     recording = index_events(path, decode, 0, _size(path, file, file[name].parent), hints)
     if (edges := whole(path, file, TRIGGERS)) is None:

@@ -131,7 +131,7 @@ def _unit(path: Path, times: np.ndarray, lines: list[str], hints: Hints) -> str:
             f"The times in {path} could have decimals or thousands separators.",
             "Save them without separators, or pass --time-unit s if they are decimal seconds.",
         )
-    return event_unit(path, times, hints.frame_times_us)
+    return event_unit(path, times, hints)
 
 
 def _numbers(row: list[float]) -> int:
