@@ -105,6 +105,17 @@ def test_a_lone_pixel_of_either_polarity_is_hot():
     assert str(total) == "hot pixels: 160 events at x 5-70, y 9-9"
 
 
+def test_scattered_pixels_are_hot_at_random_but_not_in_a_regular_rhythm():
+    t, rng = np.arange(0, make.END_US, 1000), np.random.default_rng(0)
+
+    def hot(polarities):
+        pair = [Events.from_arrays(t * 0 + x, t * 0 + 9, t, polarities()) for x in (20, 26)]
+        return survey(make.record(make.still(), Events.concatenate(pair).sorted())).hot
+
+    assert hot(lambda: rng.random(len(t)) < 0.5).sum() == 2
+    assert hot(lambda: t % 6000 < 3000) is None
+
+
 def test_missing_events_are_told_apart():
     scene = make.pan()
     events = make.watch(scene)

@@ -31,6 +31,7 @@ class Blur(NamedTuple):
 
         A moving edge changes a pixel's log brightness by its slope times the distance moved. The
         events give the change and the frame gives the slope, whether it is blurred or not.
+        Texture behind the edge adds slope, so the result errs low.
         """
         key = gap.first
         exposure_us = key.exposure_us or round(_TRIAL_SHARE * gap.span.duration_us)
@@ -62,7 +63,7 @@ class Blur(NamedTuple):
             return None
         if self.known_exposure:
             return (
-                f"Moving things are blurred by about {self.px:.0f} px in the key frames. Add "
+                f"Moving things are blurred by {self.px:.0f} px or more in the key frames. Add "
                 "--deblur to sharpen them, or record with a shorter exposure."
             )
         return (

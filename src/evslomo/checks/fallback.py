@@ -8,6 +8,7 @@ import numpy as np
 from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, completeness
 from evslomo.checks.cuts import unrelated
 from evslomo.checks.repairs import FLICKER, Repair
+from evslomo.checks.sampling import thinned
 from evslomo.checks.survey import Survey, survey
 from evslomo.checks.timing import scrambled
 from evslomo.core import Gap
@@ -34,6 +35,7 @@ CUT = "scene cut"
 # Correlations. Events of another scene stay below the first, and sound ones far above the second.
 _NO_AGREEMENT, _GOOD_AGREEMENT = 0.1, 0.5
 _BURST = 0.125  # the share of a gap in which half of the events of a flash or a cut come
+_BURST_SAMPLE = 1000  # events
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +62,21 @@ def check_gap(gap: Gap, survey: Survey) -> CheckedGap:
     gap = replace(gap, contrast=survey.contrast)
     repaired, repairs = survey.repaired(gap)
     coarse = CoarseGap.of(repaired)
-    if survey.checks.cuts and _is_cut(repaired, coarse, survey):
+    score = agreement([coarse], survey.contrast)
+    if survey.checks.cuts and _is_cut(repaired, coarse, score, survey):
         reason: str | None = CUT
     elif not coarse.count:
         reason = FLICKER if any(repair.name == FLICKER for repair in repairs) else NO_EVENTS
+    elif score is None:  # The frames barely change, so they cannot speak against the events.
+        reason = None
     else:
-        reason = _fault(repaired, coarse, survey)
+        reason = _fault(repaired, coarse, score, survey)
     usable = replace(gap, events=gap.events[:0]) if reason else repaired
     return CheckedGap(usable, reason, tuple(repairs))
 
 
-def _fault(gap: Gap, coarse: CoarseGap, survey: Survey) -> str | None:
-    checks, score = survey.checks, agreement([coarse], survey.contrast)
-    if score is None:  # The frames barely change, so they cannot speak against the events.
-        return None
+def _fault(gap: Gap, coarse: CoarseGap, score: float, survey: Survey) -> str | None:
+    checks = survey.checks
     if checks.drop_outs and _drops_out(coarse, survey) and not coarse.repeats():
         return DROP_OUT
     disagrees = score < _NO_AGREEMENT and not _is_flash(coarse, survey) and not coarse.repeats()
@@ -96,15 +99,20 @@ def _is_flash(coarse: CoarseGap, survey: Survey) -> bool:
     return (agreement([coarse], survey.contrast, centred=False) or 0) > _GOOD_AGREEMENT
 
 
-def _is_cut(gap: Gap, coarse: CoarseGap, survey: Survey) -> bool:
-    if not unrelated(coarse.first, coarse.last):
-        return False
-    explained = (agreement([coarse], survey.contrast) or 0) > _GOOD_AGREEMENT
-    if not (explained or _is_flash(coarse, survey) or coarse.repeats()):
-        return True
-    # Events that lead from one frame to the other over time show motion, however fast. If most
-    # come at once, they show either a flash or a cut in the video that they were simulated from.
-    t = gap.events.during(gap.span).t
+def _is_cut(gap: Gap, coarse: CoarseGap, score: float | None, survey: Survey) -> bool:
+    """Events that lead from one frame to the other over time show motion, however fast.
+
+    If most come at once, they show a flash, or a cut in the video that they were simulated from.
+    """
+    if (score or 0) <= _GOOD_AGREEMENT:
+        if not unrelated(coarse.first, coarse.last):
+            return False
+        if not (_is_flash(coarse, survey) or coarse.repeats()):
+            return True
+    return _sudden(gap) and unrelated(coarse.first, coarse.last, flash=True)
+
+
+def _sudden(gap: Gap) -> bool:
+    t = thinned(gap.events.during(gap.span), _BURST_SAMPLE).t
     half = len(t) // 2
-    sudden = np.min(t[half:] - t[: len(t) - half]) < _BURST * gap.span.duration_us
-    return bool(sudden) and unrelated(coarse.first, coarse.last, flash=True)
+    return bool(np.min(t[half:] - t[: len(t) - half]) < _BURST * gap.span.duration_us)

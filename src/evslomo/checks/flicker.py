@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from evslomo.checks.light_or_motion import Causes, swings
@@ -13,6 +14,7 @@ from evslomo.imaging.images import resize
 
 _SAMPLE_EVENTS = 400_000  # several in each cell and time bin of a lit region
 _CYCLES = 4  # Longer gaps are folded onto so many cycles, which bounds time and memory.
+_NEAR_CELLS = 13  # Within a square of this side, what swings may be a faint part of the same edge.
 _LIT_VIEW = 0.25  # Flicker over this share of the view is the room's lighting.
 _LEAST_SHARE = 0.05  # of all events; fewer are stragglers of whatever made the others
 _OTHER_SHARE = 0.5  # the same, for a rhythm that is not that of mains lighting
@@ -33,12 +35,13 @@ def find_flicker(events: Events, span: Span, grid: Size) -> Flicker | None:
     # With all cycles folded onto one, even a faint edge stands out.
     causes = Causes(events, span, grid, hz, cycles=1)
     moving = causes.moving | causes.smeared(events)
-    still = events[~causes.at(moving, events)]
+    near_motion = cv2.dilate(moving.astype(np.uint8), np.ones((_NEAR_CELLS, _NEAR_CELLS)))
+    still = events[causes.at(near_motion, events) == 0]
     if (hz := rhythm_hz(still, span)) is None:
         return None
     if len(still) < (_LEAST_SHARE if is_mains(hz) else _OTHER_SHARE) * len(events):
         return None
-    return Flicker(hz, Causes(still, span, grid, hz, _CYCLES).lit & ~moving)
+    return Flicker(hz, Causes(events, span, grid, hz, _CYCLES).lit)
 
 
 def without_flicker(gap: Gap, hz: float) -> tuple[Gap, np.ndarray]:

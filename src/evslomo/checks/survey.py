@@ -9,14 +9,15 @@ import numpy as np
 from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, completeness
 from evslomo.checks.blur import Blur
 from evslomo.checks.flicker import Flicker, find_flicker, without_flicker
-from evslomo.checks.hot_pixels import HotPixels
+from evslomo.checks.hot_pixels import HotPixels, without_hot
 from evslomo.checks.mosaic import Mosaic, pooled
 from evslomo.checks.repairs import FLICKER, HOT_PIXELS, MOSAIC, Box, Repair
 from evslomo.checks.switches import ALL_CHECKS, Checks
-from evslomo.core import Contrast, EventStream, Gap, Recording, Span, gaps
-from evslomo.events.cells import without
+from evslomo.core import Contrast, Events, EventStream, Gap, Recording, Span, gaps
 from evslomo.events.contrast import fit_contrast, sample_gaps
 
+_SAMPLE_EVENTS = 8_000_000  # take about a tenth of a second to read
+_FEWEST_GAPS = 3
 _STRETCHES = 8  # in the whole sample; a hot pixel must fire in half of them
 _COUNTED_EVENTS = 1_000_000  # of each span; a few to a pixel, on the largest sensors
 _UNDONE_EVENTS = 1  # a pixel and gap, where the events are. Noise of 10 Hz gives a quarter.
@@ -65,7 +66,7 @@ class Survey:
             return after
 
         if self.hot is not None:
-            cooled = replace(gap, events=without(gap.events, gap.grid, self.hot))
+            cooled = replace(gap, events=without_hot(gap.events, self.hot))
             gap = note(HOT_PIXELS, gap, cooled, self.hot)
         if self.flicker:
             gap = note(FLICKER, gap, *without_flicker(gap, self.flicker.hz))
@@ -79,7 +80,7 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     """Reads the sample twice, so that only two gaps are ever in memory."""
     if recording.events is None:
         return Survey(checks)
-    sample, times = sample_gaps(recording), recording.key_frames.times_us
+    sample, times = _sample(recording, recording.events), recording.key_frames.times_us
     spans = [Span(*times[i : i + 2].tolist()) for i in sample]
     defects = survey_events(recording.events, spans, checks)
     coarse_gaps: list[CoarseGap] = []
@@ -105,6 +106,17 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     )
 
 
+def _sample(recording: Recording, stream: EventStream) -> list[int]:
+    """The usual sample of gaps, or fewer of them where reading their events would be slow."""
+    sample = sample_gaps(recording)
+    if len(sample) <= _FEWEST_GAPS:
+        return sample
+    first = Span(*recording.key_frames.times_us[:2].tolist())
+    count = _SAMPLE_EVENTS // max(sum(map(len, stream.read(first))), 1)
+    turns = np.linspace(0, len(sample) - 1, np.clip(count, _FEWEST_GAPS, len(sample)))
+    return [sample[round(turn)] for turn in turns]
+
+
 def _kept_for_vibration(fitted: Contrast, coarse_gaps: Sequence[CoarseGap]) -> Contrast:
     """The fitted contrast, raised towards the usual one as far as the frames cannot tell it.
 
@@ -126,18 +138,27 @@ def survey_events(
     """The defects that show in events alone, from rising spans that do not overlap."""
     if not (checks.hot_pixels or checks.mosaic or checks.flicker):
         return Survey(checks)
-    hot, mosaic, flickers = HotPixels(stream.size), Mosaic(stream.size), []
+    hot, mosaic = HotPixels(stream.size), Mosaic(stream.size)
+    flickers: list[Flicker | None] = []
     doubled = _doubled(spans)
-    for span, around, nearby in zip(spans, doubled, stream.windows(doubled), strict=True):
+    windows = stream.windows(doubled)
+
+    def add(span: Span, around: Span, nearby: Events) -> None:
         if not len(events := nearby.during(span)[:_COUNTED_EVENTS]):
-            continue
-        end_us = span.end_us if len(events) < _COUNTED_EVENTS else events.t[-1]
-        for stretch in pairwise(
-            np.linspace(0, end_us - span.start_us, _STRETCHES // len(spans) + 1)
-        ):
-            hot.add(events.during(Span(*(span.start_us + int(us) for us in stretch))))
+            return
+        length_us = (
+            span.duration_us if len(events) < _COUNTED_EVENTS else events.t[-1] - span.start_us
+        )
+        ends_us = span.start_us + np.linspace(
+            0, length_us, _STRETCHES // len(spans) + 1, dtype=np.int64
+        )
+        for stretch in pairwise(ends_us):
+            hot.add(events.during(Span(*stretch)))
         mosaic.add(events)
         flickers.append(find_flicker(nearby, around, stream.size) if checks.flicker else None)
+
+    for span, around in zip(spans, doubled, strict=True):
+        add(span, around, next(windows))  # Each window is freed before the next is read.
     hot_pixels = hot.found()
     return Survey(
         checks,

@@ -6,9 +6,9 @@ from evslomo.checks.sampling import thinned
 from evslomo.core import Events, Size
 
 _CHANCE = 4  # standard deviations
-_LEAST_PAIRS = 5000  # With fewer, real order could stay within chance.
+_LEAST_EVENTS, _LEAST_PAIRS = 3000, 5000  # With fewer, real order could stay within chance.
 _SAMPLE_EVENTS = 20_000  # enough to clear nearly every sound gap at the first look
-_MOST_EVENTS = 1_000_000  # for the closer looks
+_BAND_EVENTS = 200_000  # for the closer looks
 # The side of a cell in pixels, and the number of parts of the gap: from vibration to slow motion.
 _LOOKS = ((4, 4), (4, 32), (16, 256), (2, 4), (1, 4))
 
@@ -20,14 +20,21 @@ def scrambled(events: Events, grid: Size) -> bool:
     at one size of cell, so several are tried. Very slow motion shows neither, but then few pixels
     fire twice.
     """
-    if len(events) ** 2 < _LEAST_PAIRS or _ordered(
-        thinned(events, _SAMPLE_EVENTS), grid, *_LOOKS[0]
-    ):
+    if len(events) < _LEAST_EVENTS or _ordered(thinned(events, _SAMPLE_EVENTS), grid, *_LOOKS[0]):
         return False
-    events = thinned(events, _MOST_EVENTS)
+    events = _middle_rows(events)
     if _pairs(_places(events, grid, 1)) < max(_LEAST_PAIRS, len(events) / 4):
         return False
     return not any(_ordered(events, grid, cell_px, parts) for cell_px, parts in _LOOKS)
+
+
+def _middle_rows(events: Events) -> Events:
+    """Fewer events, with as many to a pixel as before."""
+    if (share := _BAND_EVENTS / len(events)) >= 1:
+        return events
+    rows = thinned(events, _SAMPLE_EVENTS).y
+    top, bottom = np.quantile(rows, (0.5 - share / 2, 0.5 + share / 2), method="nearest")
+    return events[np.flatnonzero((events.y >= top) & (events.y <= bottom))]
 
 
 def _ordered(events: Events, grid: Size, cell_px: int, parts: int) -> bool:
