@@ -89,7 +89,7 @@ def _described(method: Method) -> str:
     if method.parameters is None:
         return "Frames that another tool made, read from a folder."
     own = f"Your own model, which uses {'events' if method.uses_events else 'frames alone'}."
-    return _MODELS.get(method.name, own)
+    return _MODELS.get(method.name, method.description or own)
 
 
 def _during(stream: EventStream | None, span: Span) -> EventStream | None:
