@@ -11,13 +11,12 @@ from evslomo.checks.blur import Blur
 from evslomo.checks.facts import EventFacts, FrameFacts, TriggerFacts
 from evslomo.checks.flicker import Flicker
 from evslomo.checks.repairs import Box
+from evslomo.checks.sampling import window_us
 from evslomo.checks.survey import survey, survey_events
 from evslomo.core import Contrast, EventStream, Recording, Span
 
 _WINDOWS = 8
 _WINDOW_US = 40_000  # Flicker is sought in twice this, which gives 100 Hz within 0.3.
-_WINDOW_EVENTS = 2_000_000  # At high rates, windows are shortened to hold about so many...
-_LEAST_WINDOW_US = 12_000  # ...but twice this still holds two cycles of the mains.
 _USABLE_FIT = 0.3  # Thresholds that explain less of the frames' change are not shown.
 _LISTED = 4
 _UNIX_US = range(10**15, 4 * 10**15)  # Such times are dates, from 2001 to 2096.
@@ -151,10 +150,7 @@ class Inspection:
 def _windows(events: EventFacts) -> list[Span]:
     """Short spans, evenly spread over the events."""
     first_us, end_us = events.first_us or 0, (events.last_us or 0) + 1
-    length_us = np.clip(
-        1e6 * _WINDOW_EVENTS / max(*events.rates_hz, 1), _LEAST_WINDOW_US, _WINDOW_US
-    )
-    length_us = min(int(length_us), end_us - first_us)
+    length_us = window_us(max(events.rates_hz), min(_WINDOW_US, end_us - first_us))
     step_us = max((end_us - first_us) // _WINDOWS, length_us)
     starts = range(first_us, end_us - length_us + 1, step_us)[:_WINDOWS]
     return [Span(start_us, start_us + length_us) for start_us in starts]

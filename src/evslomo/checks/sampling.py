@@ -6,6 +6,13 @@ from evslomo.core import Events, Size
 from evslomo.core.compiled import compiled
 
 _COUNTED_EVENTS = 1_000_000  # takes about 2 ms
+_WINDOW_EVENTS = 2_000_000  # a few to each pixel of the largest sensors
+_LEAST_WINDOW_US = 12_000  # Twice this holds two cycles of the mains.
+
+
+def window_us(rate_hz: float, longest_us: int) -> int:
+    """How long a stretch of events to hold at once, at this rate."""
+    return int(min(max(1e6 * _WINDOW_EVENTS / max(rate_hz, 1), _LEAST_WINDOW_US), longest_us))
 
 
 def thinned(events: Events, most: int) -> Events:

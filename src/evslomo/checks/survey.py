@@ -1,6 +1,6 @@
 """What is estimated once over a recording, from a fixed sample of its gaps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -12,6 +12,7 @@ from evslomo.checks.flicker import Flicker, find_flicker, without_flicker
 from evslomo.checks.hot_pixels import HotPixels, without_hot
 from evslomo.checks.mosaic import Mosaic, pooled
 from evslomo.checks.repairs import FLICKER, HOT_PIXELS, MOSAIC, Box, Repair
+from evslomo.checks.sampling import window_us
 from evslomo.checks.switches import ALL_CHECKS, Checks
 from evslomo.core import Contrast, Events, EventStream, Gap, Recording, Span, gaps
 from evslomo.events.contrast import fit_contrast, sample_gaps
@@ -19,7 +20,6 @@ from evslomo.events.contrast import fit_contrast, sample_gaps
 _SAMPLE_EVENTS = 8_000_000  # take about a tenth of a second to read
 _FEWEST_GAPS = 3
 _STRETCHES = 8  # in the whole sample; a hot pixel must fire in half of them
-_COUNTED_EVENTS = 1_000_000  # of each span; a few to a pixel, on the largest sensors
 _UNDONE_EVENTS = 1  # a pixel and gap, where the events are. Noise of 10 Hz gives a quarter.
 _FLICKER_SHARE = 0.25  # of the spans, in which a flicker must show
 
@@ -77,24 +77,31 @@ class Survey:
 
 
 def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
-    """Reads the sample twice, so that only two gaps are ever in memory."""
-    if recording.events is None:
+    """Reads the sample twice: short windows for the defects, then one repaired gap at a time."""
+    if (stream := recording.events) is None:
         return Survey(checks)
-    sample, times = _sample(recording, recording.events), recording.key_frames.times_us
-    spans = [Span(*times[i : i + 2].tolist()) for i in sample]
-    defects = survey_events(recording.events, spans, checks)
+    times_us = recording.key_frames.times_us
+    first = Span(*times_us[:2].tolist())
+    count = sum(map(len, stream.read(first)))
+    sample, rate_hz = _fewer(sample_gaps(recording), count), 1e6 * count / first.duration_us
+    whole = (Span(*times_us[i : i + 2].tolist()) for i in sample)
+    defects = survey_events(
+        stream, [Span(a, a + window_us(rate_hz, b - a)) for a, b in whole], checks
+    )
     coarse_gaps: list[CoarseGap] = []
     blurs: list[Blur] = []
 
-    def repaired_gaps() -> Iterator[Gap]:
-        for gap, _ in map(defects.repaired, gaps(recording, sample)):
-            coarse = CoarseGap.of(gap)
-            if coarse.count:
-                coarse_gaps.append(coarse)
-                blurs.append(Blur.of(gap))
-                yield gap
+    def examined(gap: Gap) -> Gap | None:
+        gap, _ = defects.repaired(gap)
+        coarse = CoarseGap.of(gap)
+        if not coarse.count:
+            return None
+        coarse_gaps.append(coarse)
+        blurs.append(Blur.of(gap))
+        return gap
 
-    contrast = _kept_for_vibration(fit_contrast(repaired_gaps()), coarse_gaps)
+    fitted = fit_contrast(filter(None, map(examined, gaps(recording, sample))))
+    contrast = _kept_for_vibration(fitted, coarse_gaps)
     unbroken = [coarse for coarse in coarse_gaps if coarse.silence < LONG_SILENCE] or coarse_gaps
     shares = [share for coarse in unbroken if (share := completeness([coarse], contrast))]
     return replace(
@@ -106,15 +113,10 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     )
 
 
-def _sample(recording: Recording, stream: EventStream) -> list[int]:
-    """The usual sample of gaps, or fewer of them where reading their events would be slow."""
-    sample = sample_gaps(recording)
-    if len(sample) <= _FEWEST_GAPS:
-        return sample
-    first = Span(*recording.key_frames.times_us[:2].tolist())
-    count = _SAMPLE_EVENTS // max(sum(map(len, stream.read(first))), 1)
-    turns = np.linspace(0, len(sample) - 1, np.clip(count, _FEWEST_GAPS, len(sample)))
-    return [sample[round(turn)] for turn in turns]
+def _fewer(sample: list[int], gap_events: int) -> list[int]:
+    """Some of a sample of gaps, where reading the events of them all would be slow."""
+    count = min(max(_SAMPLE_EVENTS // max(gap_events, 1), _FEWEST_GAPS), len(sample))
+    return [sample[round(turn)] for turn in np.linspace(0, len(sample) - 1, count)]
 
 
 def _kept_for_vibration(fitted: Contrast, coarse_gaps: Sequence[CoarseGap]) -> Contrast:
@@ -144,14 +146,10 @@ def survey_events(
     windows = stream.windows(doubled)
 
     def add(span: Span, around: Span, nearby: Events) -> None:
-        if not len(events := nearby.during(span)[:_COUNTED_EVENTS]):
+        if not len(events := nearby.during(span)):
             return
-        length_us = (
-            span.duration_us if len(events) < _COUNTED_EVENTS else events.t[-1] - span.start_us
-        )
-        ends_us = span.start_us + np.linspace(
-            0, length_us, _STRETCHES // len(spans) + 1, dtype=np.int64
-        )
+        parts = _STRETCHES // len(spans)
+        ends_us = span.start_us + span.duration_us * np.arange(parts + 1) // parts
         for stretch in pairwise(ends_us):
             hot.add(events.during(Span(*stretch)))
         mosaic.add(events)
