@@ -7,6 +7,8 @@ import numpy as np
 
 from evslomo.core import FrameStream, Size
 
+LUMA = (0.299, 0.587, 0.114)  # the weights of red, green and blue in luminance
+
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
     """Average when shrinking and interpolate when growing; the field of view is kept."""
