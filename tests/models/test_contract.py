@@ -22,8 +22,9 @@ def model(request):
 
 
 def samples(model, clip, count, crop=16):
-    studied, rng = model.study(clip), np.random.default_rng(0)
-    return [model.sample(studied, crop, rng) for _ in range(count)]
+    objective, rng = model.objective(""), np.random.default_rng(0)
+    studied = objective.study(clip)
+    return [objective.sample(studied, crop, rng) for _ in range(count)]
 
 
 @torch.no_grad()
@@ -37,7 +38,11 @@ def error(model, clip):
 
 
 def test_every_parameter_gets_a_gradient(model):
-    losses = stirred(model).losses(default_collate(samples(model, wave_clip(SIZE), 2)), 0.5)
+    losses = (
+        stirred(model)
+        .objective("")
+        .losses(default_collate(samples(model, wave_clip(SIZE), 2)), 0.5)
+    )
     sum(losses.values()).backward()
     idle = [name for name, p in model.named_parameters() if p.grad is None or not p.grad.any()]
     assert not idle
@@ -49,7 +54,7 @@ def test_a_sample_does_not_depend_on_its_batch(model):
     stirred(model)
     [a], [b] = (samples(model, wave_clip(SIZE, seed=seed), 1) for seed in (0, 2))
     alone_a, alone_b, together = (
-        model.losses(default_collate(batch), 0.5) for batch in ([a], [b], [a, b])
+        model.objective("").losses(default_collate(batch), 0.5) for batch in ([a], [b], [a, b])
     )
     for name, loss in together.items():
         torch.testing.assert_close(loss, (alone_a[name] + alone_b[name]) / 2, rtol=1e-3, atol=0)
@@ -68,7 +73,7 @@ def test_it_overfits_a_tiny_clip(model):
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
     for step, sample in enumerate(batch):
         optimizer.param_groups[0]["lr"] = 2e-3 * min((step + 1) / 10, 1 - step / len(batch))
-        sum(model.losses(default_collate([sample]), 0.5).values()).backward()
+        sum(model.objective("").losses(default_collate([sample]), 0.5).values()).backward()
         optimizer.step()
         optimizer.zero_grad()
     assert error(model, clip) < 0.6 * before
@@ -118,7 +123,7 @@ def test_fine_and_coarse_events_train_in_one_batch(model, colour):
     clips = [wave_clip(SIZE, grid, colour) for grid in (SIZE, Size(6, 6))]
     batch = default_collate([samples(model, clip, 1)[0] for clip in clips])
     with torch.autocast("cpu", torch.bfloat16):
-        assert sum(model.losses(batch, 0.5).values()).isfinite()
+        assert sum(model.objective("").losses(batch, 0.5).values()).isfinite()
 
 
 def test_its_weight_file_gives_the_same_frames(model, tmp_path):

@@ -10,13 +10,15 @@ from safetensors.torch import save_file
 import evslomo
 from evslomo.core import Events, Frame, Gap, InputError, Size, gaps
 from evslomo.models import build_model, load_model
-from evslomo.models.base import to_image
+from evslomo.models.base import to_tensor
 from evslomo.models.catalogue import weights_bytes
-from evslomo.models.guided.compose import compose, compose_image
-from evslomo.models.guided.evidence import Evidence
-from evslomo.models.guided.parts import consensus
-from evslomo.models.guided.refinement.knots import Knots, remembering
-from evslomo.models.guided.refinement.replay import Replay
+from evslomo.models.guided.batches import run
+from evslomo.models.guided.compose import Fields, compose, compose_image
+from evslomo.models.guided.features import Calibration, GapFeatures
+from evslomo.models.guided.first_pass import FirstPass
+from evslomo.models.guided.parts import Motion, consensus
+from evslomo.models.guided.refinement.knot_frames import KnotFrames
+from evslomo.models.guided.refinement.residuals import EventResiduals
 from evslomo.models.guided.trajectories import Trajectories
 from evslomo.scoring.metrics import psnr
 from evslomo.simulation.clips import Shape, layered_clip
@@ -94,22 +96,24 @@ def shifted(shift_px):
     return cv2.warpAffine(wall, move, wall.shape[::-1], None, cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
 
 
-def replayed(knot_shifts_px, delay_us=0):
+def residuals(knot_shifts_px, delay_us=0):
     """An even pan of 8 pixels, checked against knots with these shifts."""
     light = (Frame(t, shifted(t / 5000)) for t in range(-10_000, 50_001, 500))
     events = Events.concatenate(Sensor(on=0.05, off=0.05, delay_us=delay_us).watch(light))
     first, last = (Frame(t, shifted(t / 5000).round().astype(np.uint8)) for t in (0, 40_000))
     gap = Gap(first, last, events, Size.of(first.image))
-    return Replay(Evidence(gap, gap.size), [shifted(px) for px in knot_shifts_px])
+    return EventResiduals(
+        GapFeatures(gap, gap.size, Calibration.of(gap)), [shifted(px) for px in knot_shifts_px]
+    )
 
 
 @pytest.mark.parametrize("delay_us", [0, 1200])
-def test_the_replay_finds_how_late_events_are(delay_us):
-    assert replayed(range(9), delay_us).lag * 40_000 == pytest.approx(delay_us, abs=200)
+def test_the_residuals_find_how_late_events_are(delay_us):
+    assert residuals(range(9), delay_us).lag * 40_000 == pytest.approx(delay_us, abs=200)
 
 
-def test_the_replay_shows_a_knot_that_is_a_fifth_of_a_pixel_off():
-    knot, ((weight, *errors), _), velocity = replayed([0, 1, 2, 3, 4.2, 5, 6, 7, 8]).at(0.5)
+def test_the_residuals_show_a_knot_that_is_a_fifth_of_a_pixel_off():
+    knot, ((weight, *errors), _), velocity = residuals([0, 1, 2, 3, 4.2, 5, 6, 7, 8]).at(0.5)
     missing = (shifted(4) - knot) / 255
     step, level = (np.sum(e * missing) / np.sum(weight * missing**2) for e in errors)
     # Only part of it shows: the lag and the events that it is judged against take up the rest.
@@ -117,45 +121,33 @@ def test_the_replay_shows_a_knot_that_is_a_fifth_of_a_pixel_off():
     assert np.median(velocity, (0, 1)) == pytest.approx([4, 0], abs=0.25)  # at half size
 
 
-def test_only_knots_that_come_again_are_kept_and_callers_cannot_change_them():
-    asked = []
-    recall = remembering(lambda inputs: asked.append(inputs["scalars"][0]) or np.ones(1))
-    for fraction in (0.25, 0.3125, 0.25001, 0.3125, 0.251, 0.25):
-        fields = recall({"scalars": np.array([fraction])})
-        assert fields == 1
-        fields += 1
-    assert asked == [0.25, 0.3125, 0.3125, 0.251]
-
-
-def test_the_steady_detour_keeps_an_acceleration_and_drops_a_jolt():
-    detours_px = [4 * t * (1 - t) + 0.7 * (t == 0.5) for t in np.arange(9) / 8]
-    detours = [np.full((*make.SHAPE, 2), px, np.float32) for px in detours_px]
-    fields = np.zeros((11, *make.SHAPE), np.float32)
-    steady, _ = Knots([shifted(0)] * 9, detours, SIZE).around(0.5, fields)
+def test_the_steady_nonlinear_flow_keeps_an_acceleration_and_drops_a_jolt():
+    bends_px = [4 * t * (1 - t) + 0.7 * (t == 0.5) for t in np.arange(9) / 8]
+    bends = [np.full((*make.SHAPE, 2), px, np.float32) for px in bends_px]
+    steady, _ = KnotFrames([shifted(0)] * 9, bends, SIZE).around(0.5, 0 * bends[0])
     assert steady == pytest.approx(1 + 0.7 * 0.234, abs=0.01)  # that knot's share in the fit
 
 
 @pytest.mark.parametrize(("fraction", "blot"), [(0.5, 20), (0.5 + 1 / 64, 15), (0.999, 0)])
 def test_the_knots_around_a_frame_show_what_only_its_own_knot_has(fraction, blot):
     images = [shifted(n / 2) + 20 * (n == 8) for n in range(17)]
-    fields = np.zeros((11, *make.SHAPE), np.float32)
-    fields[0], fields[2] = -8 * fraction, 8 * (1 - fraction)
-    _, (near, far) = Knots(images, [np.dstack(fields[4:6])] * 17, SIZE).around(fraction, fields)
+    interframe = np.full((*make.SHAPE, 2), (8, 0), np.float32)
+    _, (near, far) = KnotFrames(images, [0 * interframe] * 17, SIZE).around(fraction, interframe)
     assert far[:, 10:-10].mean() == pytest.approx(-blot, abs=0.1)
     assert near[:, 10:-10].mean() == pytest.approx(-blot + 1.25 * (blot == 15), abs=0.1)
     assert max(near[:, 10:-10].std(), far[:, 10:-10].std()) < 1
 
 
 @pytest.mark.parametrize("shake_px", [0, 0.4])
-def test_consensus_mends_a_stray_detour_and_spares_another_object(shake_px):
+def test_consensus_mends_a_stray_nonlinear_flow_and_spares_another_object(shake_px):
     image = torch.rand(1, 1, 60, 60, generator=torch.Generator().manual_seed(0))
-    travel = torch.zeros(1, 2, 30, 30)
-    travel[:, 0, :15], travel[:, 0, 15:] = 3, 9  # far and near
-    detour = 0.1 * travel
-    detour[:, 1] = shake_px
-    detour[0, 0, 14, 8] += 0.25
-    detour[0, :, 16:18, 20:22] = 20
-    pace, both = consensus(image, detour, travel)[0]
+    interframe = torch.zeros(1, 2, 30, 30)
+    interframe[:, 0, :15], interframe[:, 0, 15:] = 3, 9  # far and near
+    nonlinear = 0.1 * interframe
+    nonlinear[:, 1] = shake_px
+    nonlinear[0, 0, 14, 8] += 0.25
+    nonlinear[0, :, 16:18, 20:22] = 20
+    pace, both = consensus(image, Motion(nonlinear, interframe))[0]
     assert both[:, 14, 8].tolist() == pytest.approx([-0.235, 0], abs=0.02)
     assert both[:, 16, 20].abs().max() < 0.05
     assert both[:, 15, 15].abs().max() < 0.02
@@ -164,9 +156,9 @@ def test_consensus_mends_a_stray_detour_and_spares_another_object(shake_px):
 
 def test_greying_takes_colour_away_and_keeps_luminance():
     red = np.full((4, 4, 3), (200, 40, 40), np.uint8)  # its luminance is 88
-    fields = np.zeros((11, 4, 4), np.float32)
-    fields[4], fields[10] = 1, 0.75
-    assert compose_image(red, red, fields)[0, 0].tolist() == [116, 76, 76]
+    none = np.zeros((2, 4, 4), np.float32)
+    fields = Fields(none, none, none + 0.5, none, none[:1], none[:1], greying=none[:1] + 0.75)
+    assert compose_image(red, red, fields, Size(4, 4))[0, 0].tolist() == [116, 76, 76]
 
 
 def test_the_second_pass_trains_alone_and_starts_from_the_first():
@@ -174,38 +166,33 @@ def test_the_second_pass_trains_alone_and_starts_from_the_first():
     model, rng = build_model("guided", {"polish": 12}), np.random.default_rng(0)
     clip, losses = layered_clip([], Shape(48, 1, context=True), rng), []
     clip = replace(clip, gap=replace(clip.gap, before=None, after=None))
-    for model.quality in ("standard", "best"):
-        sample = model.sample(model.study(clip), 48, rng)
-        losses.append(model.losses({k: v[None] for k, v in sample.items()}, 0)["picture"])
+    for objective in map(model.objective, ("", "refinement")):
+        sample = objective.sample(objective.study(clip), 48, rng)
+        losses.append(objective.losses({k: v[None] for k, v in sample.items()}, 0)["picture"])
     assert losses[1].item() == pytest.approx(losses[0].item(), abs=0.02)
     losses[1].backward()
     assert all(weight.grad is None for weight in model.net.parameters())
     assert model.polish.out.conv.weight.grad.abs().sum() > 0
 
 
-@pytest.mark.parametrize("pixels", [10_000, 2000])
-@pytest.mark.parametrize("kind", ["colour", "grey", "deep"])
-@pytest.mark.parametrize("quality", ["standard", "best"])
-def test_the_fused_cpu_blend_equals_the_torch_one(kind, pixels, quality):
-    gap = next(gaps(make.record(swerving())))
-    change = {
-        "colour": np.copy,
-        "grey": lambda i: i[..., 1].copy(),
-        "deep": lambda i: i * np.uint16(257),
-    }[kind]
-    first, last = (replace(key, image=change(key.image)) for key in (gap.first, gap.last))
-    model = load_model("guided", "cpu", quality)
-    model.config = replace(model.config, pixels=pixels)
-    state = model.prepare(replace(gap, first=first, last=last))
-    (fused,) = model.images(state, [0.4], first.image)
-    plain = to_image(model.render(state, [0.4])[0], first.image)
-    levels = cv2.absdiff(fused, plain) / np.iinfo(fused.dtype).max * 255
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+@pytest.mark.parametrize("channels", [slice(3), 1])
+def test_the_fused_blend_equals_the_torch_one(kind, channels):
+    gap, white = next(gaps(make.record(swerving()))), np.iinfo(kind).max
+    first, last = (key.image[..., channels] * kind(white // 255) for key in (gap.first, gap.last))
+    flow = FirstPass(load_model("guided", "cpu").net, GapFeatures(gap, SIZE, Calibration.of(gap)))
+    (fields,) = flow.fields([0.4])
+    batch = Fields(*(torch.from_numpy(field)[None] for field in fields))
+    plain = compose(to_tensor(first)[None], to_tensor(last)[None], batch, torch.zeros(1, 2, 1, 1))
+    levels = (
+        255 * (to_tensor(compose_image(first, last, fields, SIZE)) - plain[0].clamp(0, 1)).abs()
+    )
     assert levels.mean() < 0.3
-    assert np.percentile(levels, 99.9) <= 2
+    assert levels.quantile(0.999) <= 2
 
 
 def test_a_training_sample_keeps_its_flows_true_when_mirrored_and_cut():
-    model, rng = build_model("guided"), np.random.default_rng(0)
+    model, rng = build_model("guided").objective(""), np.random.default_rng(0)
     clips = (layered_clip([], Shape(64, 1), np.random.default_rng(seed)) for seed in range(20))
     studied = model.study(next(c for c in clips if np.abs(c.flows).mean((0, 2, 3)).min() > 1.5))
     for _ in range(12):
@@ -213,20 +200,22 @@ def test_a_training_sample_keeps_its_flows_true_when_mirrored_and_cut():
             name: value[None].float() for name, value in model.sample(studied, 32, rng).items()
         }
         flows = torch.nn.functional.interpolate(batch["true_flows"], scale_factor=2)
-        rest = torch.tensor([0.5, 0.5, 0, 0, 0, 0, 0]).view(1, 7, 1, 1).expand(1, 7, 32, 32)
+        none = torch.zeros(1, 2, 32, 32)
+        rest = none + 0.5, none, *[none[:, :1]] * 3
         errors = []
         for x, y in ((1, 1), (0, 0), (-1, 1), (1, -1)):
-            fields = torch.cat([flows * torch.tensor([x, y, x, y]).view(4, 1, 1), rest], 1)
+            fields = Fields(*(flows * torch.tensor([x, y, x, y]).view(4, 1, 1)).chunk(2, 1), *rest)
             moved = compose(*batch["colours"].chunk(2, 1), fields, batch["origin"])
             errors.append((moved - batch["truth"]).abs().mean())
         assert errors[0] < min(errors[1:])
 
 
-def test_rendering_stays_on_the_models_device():
+def test_the_network_stays_on_its_device():
     """Meta tensors carry no data, but refuse to mix with CPU ones as GPU tensors do."""
-    model = load_model("guided", "meta")
-    frames = model.render(model.prepare(next(gaps(make.record(swerving())))), [0.25, 0.5, 0.75])
-    assert (frames.device.type, frames.shape) == ("meta", (3, 3, *make.SHAPE))
+    gap = next(gaps(make.record(swerving())))
+    inputs = GapFeatures(gap, SIZE, Calibration.of(gap)).at(0.5)
+    fields, _ = run(load_model("guided", "meta").net, [inputs] * 3)
+    assert (fields.warped.device.type, fields.warped.shape) == ("meta", (3, 2, *make.SHAPE))
 
 
 def test_shipped_weights_say_where_they_come_from():

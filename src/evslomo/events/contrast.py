@@ -57,6 +57,15 @@ def solve(products: np.ndarray, prior: Contrast) -> Contrast:
     return Contrast(float(steps[0]), float(steps[1]), prior.dark, float(np.clip(fit, 0, 1)))
 
 
+def plausible(contrast: Contrast, prior: Contrast) -> Contrast:
+    """The fit, kept near `prior` as far as it explains nothing.
+
+    Key frames of a vibration may look alike, and a fit would then make nothing of its events.
+    """
+    on, off, _, fit = contrast
+    return contrast._replace(on=max(on, (1 - fit) * prior.on), off=max(off, (1 - fit) * prior.off))
+
+
 def lateness(products: np.ndarray) -> float:
     """How late the events are, as a share of the gap, from one entry of `moments`.
 
@@ -74,4 +83,5 @@ def fit_contrast(gaps: Iterable[Gap]) -> Contrast:
     fits = [
         solve(products, Contrast(dark=dark)) for dark, products in zip(DARKS, pooled, strict=True)
     ]
-    return max(fits, key=lambda contrast: (contrast.fit, contrast.dark == Contrast().dark))
+    best = max(fits, key=lambda contrast: (contrast.fit, contrast.dark == Contrast().dark))
+    return plausible(best, Contrast())

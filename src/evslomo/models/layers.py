@@ -22,7 +22,7 @@ def sampling_grid(flow: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
 
 
 def sample(image: Tensor, points: Tensor, mode: str = "bilinear") -> Tensor:
-    """`image` at the points that `landing` gives, with its border repeated."""
+    """`image` at the points that `sampling_grid` gives, with its border repeated."""
     return F.grid_sample(image.float(), points, mode, "border", align_corners=False)
 
 

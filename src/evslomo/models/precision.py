@@ -21,9 +21,8 @@ def half_precision(
     return torch.autocast(device.type, torch.bfloat16) if enabled else nullcontext()
 
 
-def lowered(tensor: Tensor) -> Tensor:
-    """The tensor as the next convolution will take it, which halves the cost of rearranging it."""
+def working_type(tensor: Tensor) -> torch.dtype:
+    """The type in which the next convolution will take a tensor."""
     kind = tensor.device.type
-    return (
-        tensor.bfloat16() if kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind) else tensor
-    )
+    lowered = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+    return torch.bfloat16 if lowered else tensor.dtype

@@ -1,171 +1,136 @@
-"""The `guided` model: evidence, networks and composition, for inference and for training."""
+"""The `guided` model. `prepare` and `images` tell the algorithm; docs/models.md explains it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from evslomo.core import Clip, Frame, Gap, InputError, Size
-from evslomo.imaging.images import within
-from evslomo.models.base import Batch, Model, to_tensor
-from evslomo.models.guided.compose import compose, compose_image, gained
-from evslomo.models.guided.evidence import Evidence, Inputs
-from evslomo.models.guided.network import Fields, GuidedNet
-from evslomo.models.guided.refinement.draft import Draft, onward_flows
-from evslomo.models.guided.refinement.knots import Knots, rehearse, remembering
-from evslomo.models.guided.refinement.polish import Polish
-from evslomo.models.guided.refinement.replay import Replay
-from evslomo.models.guided.samples import example, window
-from evslomo.models.precision import half_precision
+from evslomo.core import Gap, Size
+from evslomo.core.gap import Region
+from evslomo.models.base import Model, Objective, to_tensor
+from evslomo.models.catalogue import load_trained
+from evslomo.models.guided.features import Calibration, GapFeatures
+from evslomo.models.guided.first_pass import FirstPass
+from evslomo.models.guided.network import GuidedNet
+from evslomo.models.guided.refinement.network import RefinementNet
+from evslomo.models.guided.refinement.second_pass import SecondPass
+from evslomo.models.guided.regions import cropped, moving_regions, paste, wanted_part
+from evslomo.models.guided.still import StillFrames
+from evslomo.models.guided.subjects.network import SubjectNet
+from evslomo.models.guided.subjects.paint import SubjectPainter
+from evslomo.models.guided.subjects.seeds import subject_tracks
+from evslomo.models.tracker import Tracker
 
-_FLOOR = (1 / 255) ** 2  # errors below one grey level are not worth learning
-_CLOSER = 4 / 3
+_GROWTH = 0.5  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
 
-Look = Evidence | Draft
-"""The per-gap work at one working size, for one pass or for two."""
+
+class MovingPart(NamedTuple):
+    """A region of the frame, how optical flow draws it, and the fast subjects that flow loses."""
+
+    region: Region
+    flow: FirstPass | SecondPass
+    subjects: SubjectPainter | None
+
+    def images(self, fractions: Sequence[float]) -> list[np.ndarray]:
+        if self.subjects is None:
+            return self.flow.images(fractions)
+        estimates = self.flow.estimates(fractions)
+        return [self.subjects.painted(self.flow.image(each), each) for each in estimates]
+
+
+class PreparedGap(NamedTuple):
+    """The parts of a gap that move, and the frames around them unless one part covers all."""
+
+    gap: Gap
+    still: StillFrames | None
+    parts: list[MovingPart]
 
 
 class Guided(Model):
     @dataclass(frozen=True)
     class Config:
-        """Feature widths, refinement passes, and the most pixels at which the network runs.
+        """Feature widths, refinement passes, and the size up to which networks see every pixel.
 
-        `polish` is the width of the second pass, which the best quality adds; 0 is none.
+        `subjects` is the width of the network that paints tracked subjects, and `polish` that of
+        the second pass, which the best quality adds. 0 leaves either out.
         """
 
         width: int = 48
         fine: int = 32
         passes: tuple[int, ...] = (2, 1)
         pixels: int = 240_000
+        subjects: int = 0
         polish: int = 0
 
     context = True
+    outer_events = False
 
     def __init__(self, config: Config | None = None) -> None:
         super().__init__(config)
         self.net = GuidedNet(self.config.width, self.config.fine, tuple(self.config.passes))
-        self.polish = Polish(self.config.polish) if self.config.polish else None
+        self.subjects = SubjectNet(self.config.subjects) if self.config.subjects else None
+        self.polish = RefinementNet(self.config.polish) if self.config.polish else None
 
-    def forward(self, batch: Batch) -> Fields:
-        names = ("keys", "origin", "planes", "flows", "scalars")
-        return self.net(*(batch[name].float() for name in names))
-
-    def _polished(self, batch: Batch) -> Sequence[Tensor]:
-        assert self.polish
-        return self.polish(*(batch[name] for name in ("planes", "fine_flows", "blend", "scalars")))
-
-    def _batch(self, inputs: Sequence[Inputs]) -> Batch:
-        return {
-            name: torch.from_numpy(np.stack([one[name] for one in inputs])).to(self.device)
-            for name in inputs[0]
-        }
-
-    def _first_pass(self, inputs: Inputs) -> np.ndarray:
-        with torch.no_grad(), half_precision(self.device):
-            return self(self._batch([inputs])).stacked()[0].cpu().numpy()
-
-    def _looks(self, gap: Gap, sizes: Sequence[Size]) -> list[Look]:
-        evidence = [Evidence(gap, size) for size in sizes]
-        if self.quality == "standard" or not self.polish:
-            return [*evidence]
-        first_pass = remembering(self._first_pass)
-        images, detours = rehearse(evidence[0], first_pass)
-        knots, replay = Knots(images, detours, sizes[0]), Replay(evidence[0], images)
-        shared = knots, replay, onward_flows(gap, sizes[0])
-        closer = (Draft(each, self._first_pass, *shared) for each in evidence[1:])
-        return [Draft(evidence[0], first_pass, *shared), *closer]
-
-    def prepare(self, gap: Gap) -> list[Look]:
-        """The best quality adds a closer look. Its errors differ, so the mean of both is better."""
-        size = within(gap.size, self.config.pixels)
-        closer = Size(*(round(n * _CLOSER) for n in size))
-        return self._looks(gap, [size, closer] if self.quality == "best" else [size])
-
-    def _layers(self, look: Look, fractions: Sequence[float]) -> list[tuple[Frame, Frame, Tensor]]:
-        """Pairs of key frames with their fields. Composed, they add up to the new frames."""
-        batch = self._batch([look.at(fraction) for fraction in fractions])
-        with half_precision(self.device):
-            fields = self._polished(batch) if isinstance(look, Draft) else [self(batch).stacked()]
-        evidence, keys = look.evidence if isinstance(look, Draft) else look, look.frames
-        return [
-            (keys[2 * n], keys[2 * n + 1], evidence.cut(gained(layer, gains)))
-            for n, (layer, gains) in enumerate(zip(fields, batch["gains"].split(2, 1), strict=True))
-        ]
-
-    def render(self, state: list[Look], fractions: Sequence[float]) -> Tensor:
-        def batched(key: Frame) -> Tensor:
-            return to_tensor(key.image).to(self.device).expand(len(fractions), -1, -1, -1)
-
-        layers = (layer for look in state for layer in self._layers(look, fractions))
-        first, *rest = (compose(batched(a), batched(b), fields) for a, b, fields in layers)
-        return sum(rest, first) / len(state)
+    def prepare(self, gap: Gap) -> PreparedGap:
+        wanted = [(region, wanted_part(gap, region)) for region in moving_regions(gap)]
+        parts, calibration = [], None
+        for whole, region in wanted:
+            if region:
+                calibration = calibration or Calibration.of(gap)
+                size = self._working_size(region, whole)
+                features = GapFeatures(cropped(gap, region), size, calibration)
+                parts.append(MovingPart(region, self._flow(features), self._subjects(features)))
+        covered = any(part.region == (0, 0, *gap.size) for part in parts)
+        return PreparedGap(gap, None if covered else StillFrames(gap), parts)
 
     def images(
-        self, state: list[Look], fractions: Sequence[float], like: np.ndarray
+        self, state: PreparedGap, fractions: Sequence[float], like: np.ndarray
     ) -> list[np.ndarray]:
-        if self.device.type != "cpu":
-            return super().images(state, fractions, like)
-        return [self._image(state, fraction, like) for fraction in fractions]
+        if state.still is None:
+            return state.parts[0].images(fractions)
+        frames = [state.still.image(fraction) for fraction in fractions]
+        for part in state.parts:
+            paste(part.images(fractions), frames, part.region)
+        return frames
 
-    def _image(self, state: list[Look], fraction: float, like: np.ndarray) -> np.ndarray:
-        layers = [
-            (first.image, last.image, fields[0].numpy())
-            for look in state
-            for first, last, fields in self._layers(look, [fraction])
-        ]
-        if len(layers) == 1:
-            return compose_image(*layers[0])
-        # Parts are added in 16 bits, as rounding each to 8 would show.
-        white, total = np.iinfo(like.dtype).max, np.zeros(like.shape, np.float32)
-        deepen = np.uint16(65535 // white)
-        for first, last, fields in layers:
-            total += compose_image(first * deepen, last * deepen, fields)
-        return (total / (len(state) * int(deepen))).round().clip(0, white).astype(like.dtype)
+    def render(self, state: PreparedGap, fractions: Sequence[float]) -> Tensor:
+        frames = self.images(state, fractions, state.gap.first.image)
+        return torch.stack([to_tensor(frame) for frame in frames]).to(self.device)
 
-    def objective(self, stage: str) -> "Guided":
-        self.quality = "best" if stage == "refinement" else "standard"
-        return self
+    def _working_size(self, region: Region, whole: Region) -> Size:
+        """The size at which networks see a region, which may be only part of a `whole` one."""
+        excess = max(whole.width * whole.height / self.config.pixels, 1)
+        scale = excess ** ((_GROWTH - 1) / 2)
+        return Size(max(round(region.width * scale), 1), max(round(region.height * scale), 1))
 
-    def study(self, clip: Clip) -> list[Inputs]:
-        """Examples for the first pass; at the best quality, for the second pass alone."""
-        if self.quality == "best" and not self.polish:
-            raise InputError("This model has no second pass to train.", "Set config.polish.")
-        (look,), studied = self._looks(clip.gap, [clip.gap.size]), []
-        for n, truth in enumerate(clip.truths):
-            inputs = look.at(clip.gap.fraction(truth.time_us))
-            if isinstance(look, Evidence):
-                unknown = np.full((4, *clip.gap.size.shape), np.nan)
-                flows = unknown if clip.flows is None else clip.flows[n]
-                inputs["true_flows"] = (flows[:, ::2, ::2] + flows[:, 1::2, 1::2]) / 2
-            studied.append(example(inputs, look.frames, truth))
-        return studied
+    def _flow(self, features: GapFeatures) -> FirstPass | SecondPass:
+        first = FirstPass(self.net, features)
+        return SecondPass(self.polish, first) if self.polish and self.quality == "best" else first
 
-    def sample(self, studied: list[Inputs], crop: int, rng: np.random.Generator) -> Batch:
-        return window(studied[rng.integers(len(studied))], crop, rng)
+    def _subjects(self, features: GapFeatures) -> SubjectPainter | None:
+        if self.subjects and (tracks := subject_tracks(shipped_tracker(), features)):
+            return SubjectPainter(self.subjects, features, tracks)
+        return None
 
-    def losses(self, batch: Batch, progress: float) -> Batch:
-        """Logs of each sample's errors, so that easy samples count as they do in PSNR.
+    def objective(self, stage: str) -> Objective:
+        from evslomo.models.guided.objectives import objective
 
-        True flows count most early in a run, and little at its end.
-        """
-        batch = {name: values.float() for name, values in batch.items()}
-        if self.quality == "best":
-            return {"picture": _picture_loss(batch, self._polished(batch))}
-        fields = self(batch)
-        known = batch["true_flows"][:, 0, 0, 0].isfinite()
-        misses = (torch.stack(fields.stages) - batch["true_flows"].nan_to_num()).abs()
-        flow = ((misses + 0.05).sqrt().mean((2, 3, 4)).log() * known).mean()
-        picture = _picture_loss(batch, [fields.stacked()])
-        return {"picture": picture, "flow": (1.2 - progress) * flow}
+        return objective(self, stage)
+
+    def upgraded(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """A recipe may add a network that its `init` lacks; that starts untrained."""
+        stored = {name.partition(".")[0] for name in tensors}
+        fresh = self.state_dict().items()
+        return {
+            name: value for name, value in fresh if name.partition(".")[0] not in stored
+        } | tensors
 
 
-def _picture_loss(batch: Batch, layers: Sequence[Tensor]) -> Tensor:
-    truth = batch["truth"]
-    error = -truth
-    for keys, fields in zip(batch["colours"].chunk(len(layers), 1), layers, strict=True):
-        first, last = keys.chunk(2, 1)
-        error = error + compose(first, last, fields, batch["origin"])
-    error = error.masked_fill((truth == 1) & (error > 0), 0)  # The output is cut off at white too.
-    return (error.square().mean((1, 2, 3)) + _FLOOR).log().mean()
+@cache
+def shipped_tracker() -> Tracker:
+    """On the CPU, as it takes many small steps in turn."""
+    return cast(Tracker, load_trained("tracker", "cpu"))

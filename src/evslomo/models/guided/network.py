@@ -1,8 +1,7 @@
-"""The network: choose among motion hypotheses, refine the motion, then weigh the sources.
+"""The first pass: choose among motions, refine the motion, then weigh the sources.
 
-Motion is four channels at half size, in pixels of the working size: the `detour` of the new
-frame's pixel from a straight, even path, and its whole `travel` from the first key frame to the
-last. Key frames alone pin down the travel; only events can tell the detour.
+`Motion` is at half size, in pixels of the working size. Key frames alone pin down its interframe
+flow; only events can tell its nonlinear flow.
 """
 
 from typing import NamedTuple
@@ -11,203 +10,26 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from evslomo.models.guided.evidence import Planes
+from evslomo.models.guided.compose import Fields
+from evslomo.models.guided.features import Inputs, Planes, Scalars
 from evslomo.models.guided.parts import (
     WINDOWS,
     Embed,
+    Motion,
     Unfold,
     consensus,
-    easing,
     lengths,
     lucas_kanade,
     magnitude,
     shrink,
     smoothing,
-    to_flows,
-    to_motion,
 )
+from evslomo.models.guided.still import easing
 from evslomo.models.layers import UNet, conv, enlarge, sample, sampling_grid, zero_conv
 
-SCALARS = 6
-
-
-class Fields(NamedTuple):
-    """How to make the new frame, at the working size; `compose` applies it at any size."""
-
-    flows: Tensor  # (N, 4, H/2, W/2): to the first key frame, then to the last
-    weights: Tensor  # (N, 4, H, W): of both warped key frames, then of both as they are
-    damping: Tensor  # (N, 1, H, W): the share of the mixture's luminance to take away
-    residual: Tensor  # (N, 1, H, W): the luminance to add
-    greying: Tensor  # (N, 1, H, W): the share of the mixture's colour to take away
-    stages: list[Tensor]  # the flows after each pass, for training
-
-    def stacked(self) -> Tensor:
-        """(N, 11, H, W), as `compose` takes them."""
-        return torch.cat([enlarge(self.flows), *self[1:-1]], 1)
-
-
-class View(NamedTuple):
-    """The inputs at full or half working size."""
-
-    keys: Tensor
-    origin: Tensor
-    planes: Planes[Tensor]
-    tau: Tensor
-    step: int
-
-    def warped(self, motion: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Both key frames moved to the target, their even mix, and where each lies in view."""
-        flows = to_flows(motion.detach(), self.tau).unflatten(1, (2, 2))
-        flows = (flows + self.origin[:, None]).flatten(0, 1)
-        flows = enlarge(flows) if self.step == 1 else flows
-        points = sampling_grid(flows, self.keys.shape, self.step)
-        moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
-        reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
-        inside = reach.lt_(1).view_as(moved)
-        a, b = moved.chunk(2, 1)
-        return a, b, torch.lerp(a, b, self.tau), inside
-
-
-class Choose(nn.Module):
-    """Mix the guide's motion, the key frames' even motion and none, by how well each fits."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.embed = Embed(21, width, 2)
-        self.body = UNet(width, [width, width * 4 // 3, 2 * width], kernel=1)
-        self.out = Unfold(width, 8)
-
-    def forward(
-        self, view: View, flows: Tensor, context: Tensor, ease: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        known = view.planes
-        guided, even = (to_motion(pair, view.tau) for pair in flows.chunk(2, 1))
-        still = torch.lerp(known.first, known.last, view.tau)
-        errors = [known.first - known.last, known.guide - still, known.closing]
-        for motion in (guided, even):
-            a, b, mix, inside = view.warped(motion)
-            errors += [a - b, known.guide - mix]
-        hints = torch.cat([guided - even, even[:, 2:] / 4], 1)
-        features = self.embed(
-            magnitude(torch.cat(errors, 1)),
-            F.softsign(hints / 2),
-            inside,
-            known.guide,
-            known.before,
-            known.after,
-            known.seen,
-            (known.recent + known.coming) * 4,
-            (known.guide - mix) * 4,
-        )
-        hidden = self.body(features + context)
-        trust, shift = self.out(hidden).chunk(2, 1)
-        use_detour, use_travel, moves, scale = trust.chunk(4, 1)
-        detour = torch.lerp(even[:, :2], guided[:, :2], torch.sigmoid(use_detour))
-        travel = torch.lerp(even[:, 2:], guided[:, 2:], torch.sigmoid(use_travel - 1))
-        motion = torch.cat([detour + 0.1 * scale * ease * travel, travel], 1)
-        return motion * torch.sigmoid(moves + 4) * 1.018 + shift * ease, hidden
-
-
-class Refine(nn.Module):
-    """One Lucas-Kanade step, of which the network decides how much to take from each window.
-
-    The difference between the warped key frames corrects the travel, and the difference of
-    their mix from the guide corrects the detour.
-    """
-
-    def __init__(self, width: int, block: int) -> None:
-        super().__init__()
-        self.embed = Embed(4, width, block)
-        self.hints = Embed(5 * len(WINDOWS) + 2, width, 1)
-        self.body = UNet(width, [width, width * 4 // 3], kernel=1)
-        self.gates = zero_conv(width, 2 * len(WINDOWS) + 1, 1)
-        self.out = Unfold(width, 4)
-
-    def forward(
-        self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        known = view.planes
-        a, b, mix, inside = view.warped(motion)
-        mismatch, miss = a - b, (known.guide + 0.5 * known.pending - mix) * known.seen
-        weight = inside[:, :1] * inside[:, 1:] / (1 + 400 * mismatch * mismatch)
-        steps, texture = lucas_kanade(mix, weight, [miss, mismatch], view.step)
-        coarse = shrink(motion.detach())
-        hints = self.hints(F.softsign(2 * steps.flatten(1, 3)), texture, F.softsign(coarse[:, :2]))
-        features = self.embed(mismatch * 4, miss * 4, magnitude(mismatch), magnitude(miss))
-        hidden = hidden + self.body(hidden + features + hints)
-        gates = self.gates(hidden).float().contiguous()
-        shares = (gates[:, 1:] + 0.15).unflatten(1, (len(WINDOWS), 2, 1))
-        detour, travel = (shares * steps).sum(1).unbind(1)
-        update = torch.cat([detour + 0.03 * gates[:, :1] * coarse[:, 2:], travel], 1)
-        return motion + ease * (enlarge(update) + 0.3 * self.out(hidden)), hidden
-
-
-class Agree(nn.Module):
-    """Draw each detour towards what the motion around it implies, as far as that seems right."""
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.hints = Embed(4, width, 1)
-        self.gates = nn.Sequential(nn.ReLU(), conv(width, width, 1), zero_conv(width, 2, 1))
-
-    def forward(self, view: View, motion: Tensor, hidden: Tensor) -> Tensor:
-        shifts = consensus(view.warped(motion)[2], *shrink(motion.detach()).chunk(2, 1))
-        shares = self.gates(hidden + self.hints(lengths(shifts))).float().contiguous() + 0.2
-        return motion + F.pad(enlarge((shares[:, :, None] * shifts).sum(1)), (0, 0, 0, 0, 0, 2))
-
-
-class Fuse(nn.Module):
-    """Weigh the warped key frames, the unmoved ones and the guide at every pixel."""
-
-    def __init__(self, width: int, fine: int) -> None:
-        super().__init__()
-        self.embed = Embed(18, fine, 2)
-        self.down = conv(fine, width, 2, 2)
-        self.middle = conv(width, width)
-        self.up = nn.Conv2d(width, fine, 1)
-        self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
-        self.out = Unfold(fine, 10)
-
-    def forward(
-        self, view: View, motion: Tensor, hidden: Tensor, ease: Tensor
-    ) -> tuple[Tensor, ...]:
-        known, tau = view.planes, view.tau
-        a, b, mix, inside = view.warped(motion)
-        mismatch, miss, blurring = a - b, known.guide - mix, smoothing(mix)
-        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * blurring]
-        changes += [known.closing, known.pending, known.recent, known.coming, 4 * known.quieting]
-        fine = self.embed(
-            *(4 * change for change in changes),
-            magnitude(mismatch),
-            magnitude(miss),
-            magnitude(known.first - known.last),
-            mix,
-            inside,
-            known.before,
-            known.after,
-        )
-        coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
-        fine = enlarge(coarse).add_(fine).relu_()
-        logits, gates = self.out(fine + self.body(fine)).mul_(ease).split([4, 6], 1)
-
-        even = torch.cat([1 - tau, tau], 1)
-        prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
-        weights = prior * (2 * logits).clamp(-12, 12).exp()
-        weights = weights / weights.sum(1, keepdim=True)
-        mixture = (weights * torch.cat([a, b, known.first, known.last], 1)).sum(1, keepdim=True)
-        trust, lead, smooth, quiet, rest, grey = gates.split(1, 1)
-        trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
-        guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
-        residual = trust * (guide - mixture) + smooth * blurring + 0.05 * rest
-        residual = residual + 2 * quiet * known.quieting
-
-        # Where the guide takes over, detail finer than the working size is a ghost: damp it.
-        damping = trust * trust * known.active
-        # Where it overrules the blend, the blend may have the colour of another object.
-        overruled = (8 * residual.detach()).square()
-        greying = torch.sigmoid(2 * grey) * overruled / (1 + overruled) * known.active
-        weights = torch.lerp(F.pad(even, (0, 0, 0, 0, 2, 0)), weights, known.active)
-        return weights, damping, residual * known.active + damping * mixture, greying
+# A gate that is open at the start of training: sigmoid(_OPEN) * _OPEN_SCALE is 1.
+_OPEN, _OPEN_SCALE = 4, 1.018
+_MISMATCH = 0.05  # of brightness; where warped key frames differ by more, one of them is occluded
 
 
 class GuidedNet(nn.Module):
@@ -215,34 +37,223 @@ class GuidedNet(nn.Module):
         """`passes` lists the refinements: 2 for one at half the working size, 1 at the full."""
         super().__init__()
         self.passes = passes
-        self.context = nn.Sequential(conv(SCALARS, width, 1), nn.Conv2d(width, width, 1))
+        scalars = len(Scalars._fields)
+        self.context = nn.Sequential(conv(scalars, width, 1), nn.Conv2d(width, width, 1))
         self.choose = Choose(width)
         self.refine = nn.ModuleList(Refine(width, 4 // step) for step in passes)
         self.agree = Agree(width)
         self.fuse = Fuse(width, fine)
 
-    def forward(
-        self, keys: Tensor, origin: Tensor, planes: Tensor, flows: Tensor, scalars: Tensor
-    ) -> Fields:
-        """Fields for a window of H x W pixels whose corner is at `origin` (N, 2, 1, 1) in `keys`.
+    def forward(self, inputs: Inputs[Tensor]) -> tuple[Fields[Tensor], list[Motion[Tensor]]]:
+        """The fields, and for training the motion after each step."""
+        full, half = Level.of(inputs, step=1), Level.of(inputs, step=2)
+        context = self.context(2 * inputs.scalars - 1)
 
-        `keys` (N, 2, any, any) is both key frames' luminance, `planes` (N, 12, H, W) is as
-        `Planes` lists, `flows` (N, 8, H/2, W/2) is the guide's flows to both key frames and then
-        the even ones, and `scalars` (N, 6, 1, 1) starts with the fraction of the gap.
-        """
-        tau = scalars[:, :1]
-        ease = easing(tau)
-        views = {
-            1: View(keys, origin, Planes(*planes.split(1, 1)), tau, 1),
-            2: View(shrink(keys), origin, Planes(*shrink(planes).split(1, 1)), tau, 2),
-        }
-        context = self.context(2 * scalars - 1)
-        motion, hidden = self.choose(views[2], flows, context, ease)
-        stages = [to_flows(motion, tau)]
+        motion, hidden = self.choose(half, inputs, context)
+        stages = [motion]
         for step, refine in zip(self.passes, self.refine, strict=True):
-            motion, hidden = refine(views[step], motion, hidden + context, ease)
-            stages.append(to_flows(motion, tau))
-        motion = self.agree(views[2], motion, hidden + context)
-        stages.append(to_flows(motion, tau))
-        weights, damping, residual, greying = self.fuse(views[1], motion, hidden + context, ease)
-        return Fields(stages[-1], weights, damping, residual, greying, stages)
+            motion, hidden = refine(full if step == 1 else half, motion, hidden + context)
+            stages.append(motion)
+        motion = self.agree(half, motion, hidden + context)
+        return self.fuse(full, motion, hidden + context), [*stages, motion]
+
+
+class Warped(NamedTuple):
+    """Both key frames moved to the new frame's time, and their even mix."""
+
+    first: Tensor
+    last: Tensor
+    mix: Tensor
+    inside: Tensor  # (N, 2, H, W): 1 where each came from within the view
+
+
+class Level(NamedTuple):
+    """The inputs at full or half working size: a pixel is `step` pixels of the working size."""
+
+    keys: Tensor
+    origin: Tensor
+    planes: Planes[Tensor]
+    tau: Tensor
+    step: int
+
+    @classmethod
+    def of(cls, inputs: Inputs[Tensor], step: int) -> "Level":
+        keys, planes = (x if step == 1 else shrink(x) for x in (inputs.keys, inputs.planes))
+        tau = Scalars(*inputs.scalars.split(1, 1)).fraction
+        return cls(keys, inputs.origin, Planes(*planes.split(1, 1)), tau, step)
+
+    @property
+    def ease(self) -> Tensor:
+        return easing(self.tau)
+
+    def warped(self, motion: Motion[Tensor]) -> Warped:
+        flows = torch.stack(motion.flows(self.tau), 1).detach() + self.origin[:, None]
+        flows = enlarge(flows.flatten(0, 1)) if self.step == 1 else flows.flatten(0, 1)
+        points = sampling_grid(flows, self.keys.shape, self.step)
+        moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
+        reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
+        first, last = moved.chunk(2, 1)
+        return Warped(first, last, torch.lerp(first, last, self.tau), reach.lt_(1).view_as(moved))
+
+
+class Choose(nn.Module):
+    """Mix the guide's motion, the key frames' even motion and none, by how well each fits."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.embed = Embed(
+            width, 2, errors=7, flows=6, inside=2, guide=1, counts=2, seen=1, near=1, miss=1
+        )
+        self.body = UNet(width, [width, width * 4 // 3, 2 * width], kernel=1)
+        self.out = Unfold(width, gates=4, nonlinear=2, interframe=2)
+
+    def forward(
+        self, level: Level, inputs: Inputs[Tensor], context: Tensor
+    ) -> tuple[Motion[Tensor], Tensor]:
+        known, tau, ease = level.planes, level.tau, level.ease
+        guided = Motion.of(inputs.guide_flows.chunk(2, 1), tau)
+        even = Motion.of(inputs.even_flows.chunk(2, 1), tau)
+        still = torch.lerp(known.first, known.last, tau)
+        errors = [known.first - known.last, known.guide - still, known.closing]
+        for motion in (guided, even):
+            warped = level.warped(motion)
+            errors += [warped.first - warped.last, known.guide - warped.mix]
+        flows = [guided.nonlinear - even.nonlinear, guided.interframe - even.interframe]
+        features = self.embed(
+            errors=magnitude(torch.cat(errors, 1)),
+            flows=F.softsign(torch.cat([*flows, even.interframe / 4], 1) / 2),
+            inside=warped.inside,
+            guide=known.guide,
+            counts=[known.before, known.after],
+            seen=known.seen,
+            near=(known.recent + known.coming) * 4,
+            miss=(known.guide - warped.mix) * 4,
+        )
+        hidden = self.body(features + context)
+        gates, nonlinear_shift, interframe_shift = self.out(hidden)
+        use_nonlinear, use_interframe, moves, ahead = gates.chunk(4, 1)
+        interframe = torch.lerp(
+            even.interframe, guided.interframe, torch.sigmoid(use_interframe - 1)
+        )
+        nonlinear = torch.lerp(even.nonlinear, guided.nonlinear, torch.sigmoid(use_nonlinear))
+        nonlinear = nonlinear + 0.1 * ahead * ease * interframe
+        moves = torch.sigmoid(moves + _OPEN) * _OPEN_SCALE
+        return Motion(
+            moves * nonlinear + ease * nonlinear_shift, moves * interframe + ease * interframe_shift
+        ), hidden
+
+
+class Refine(nn.Module):
+    """One Lucas-Kanade step, of which the network decides how much to take from each window.
+
+    The difference between the warped key frames corrects the interframe flow, and the difference
+    of their mix from the guide corrects the nonlinear flow.
+    """
+
+    def __init__(self, width: int, block: int) -> None:
+        super().__init__()
+        windows = len(WINDOWS)
+        self.embed = Embed(width, block, errors=2, magnitudes=2)
+        self.hints = Embed(width, 1, steps=4 * windows, texture=windows, nonlinear=2)
+        self.body = UNet(width, [width, width * 4 // 3], kernel=1)
+        self.gates = zero_conv(width, 1 + 2 * windows, 1)
+        self.out = Unfold(width, nonlinear=2, interframe=2)
+
+    def forward(
+        self, level: Level, motion: Motion[Tensor], hidden: Tensor
+    ) -> tuple[Motion[Tensor], Tensor]:
+        known, warped = level.planes, level.warped(motion)
+        mismatch = warped.first - warped.last
+        miss = (known.guide + 0.5 * known.pending - warped.mix) * known.seen
+        weight = warped.inside.prod(1, keepdim=True) / (1 + (mismatch / _MISMATCH).square())
+        steps, texture = lucas_kanade(warped.mix, weight, [miss, mismatch], level.step)
+        coarse = Motion(*(shrink(flow.detach()) for flow in motion))
+        hints = self.hints(
+            steps=F.softsign(2 * steps.flatten(1, 3)),
+            texture=texture,
+            nonlinear=F.softsign(coarse.nonlinear),
+        )
+        features = self.embed(
+            errors=[mismatch * 4, miss * 4], magnitudes=[magnitude(mismatch), magnitude(miss)]
+        )
+        hidden = hidden + self.body(hidden + features + hints)
+        ahead, shares = self.gates(hidden).float().contiguous().tensor_split([1], 1)
+        shares = (shares + 0.15).unflatten(1, (len(WINDOWS), 2, 1))
+        nonlinear, interframe = (shares * steps).sum(1).unbind(1)
+        nonlinear = nonlinear + 0.03 * ahead * coarse.interframe
+        parts = zip(motion, (nonlinear, interframe), self.out(hidden), strict=True)
+        return Motion(
+            *(flow + level.ease * (enlarge(step) + 0.3 * free) for flow, step, free in parts)
+        ), hidden
+
+
+class Agree(nn.Module):
+    """Draw the nonlinear flow towards what the motion around implies, where that seems right."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.hints = Embed(width, 1, lengths=4)
+        self.gates = nn.Sequential(nn.ReLU(), conv(width, width, 1), zero_conv(width, 2, 1))
+
+    def forward(self, level: Level, motion: Motion[Tensor], hidden: Tensor) -> Motion[Tensor]:
+        coarse = Motion(*(shrink(flow.detach()) for flow in motion))
+        shifts = consensus(level.warped(motion).mix, coarse)
+        shares = self.gates(hidden + self.hints(lengths=lengths(shifts))).float().contiguous() + 0.2
+        shift = enlarge((shares[:, :, None] * shifts).sum(1))
+        return motion._replace(nonlinear=motion.nonlinear + shift)
+
+
+class Fuse(nn.Module):
+    """Weigh the warped key frames, the unmoved ones and the guide at every pixel."""
+
+    def __init__(self, width: int, fine: int) -> None:
+        super().__init__()
+        self.embed = Embed(fine, 2, changes=10, magnitudes=3, mix=1, inside=2, counts=2)
+        self.down = conv(fine, width, 2, 2)
+        self.middle = conv(width, width)
+        self.up = nn.Conv2d(width, fine, 1)
+        self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
+        self.out = Unfold(fine, logits=4, trust=1, lead=1, smooth=1, quiet=1, rest=1, grey=1)
+
+    def forward(self, level: Level, motion: Motion[Tensor], hidden: Tensor) -> Fields[Tensor]:
+        known, tau, ease = level.planes, level.tau, level.ease
+        first, last, mix, inside = level.warped(motion)
+        mismatch, miss, blurring = first - last, known.guide - mix, smoothing(mix)
+        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * blurring]
+        changes += [known.closing, known.pending, known.recent, known.coming, 4 * known.quieting]
+        fine = self.embed(
+            changes=[4 * change for change in changes],
+            magnitudes=[magnitude(e) for e in (mismatch, miss, known.first - known.last)],
+            mix=mix,
+            inside=inside,
+            counts=[known.before, known.after],
+        )
+        coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
+        fine = enlarge(coarse).add_(fine).relu_()
+        logits, trust, lead, smooth, quiet, rest, grey = self.out(fine + self.body(fine), ease)
+
+        even = torch.cat([1 - tau, tau], 1)
+        prior = torch.cat([even * (inside + 0.01), (even * 0.03).expand_as(inside)], 1)
+        weights = prior * (2 * logits).clamp(-12, 12).exp()
+        weights = weights / weights.sum(1, keepdim=True)
+        blend = (weights * torch.cat([first, last, known.first, known.last], 1)).sum(
+            1, keepdim=True
+        )
+        trust = torch.sigmoid(2 * trust - 2) * ease * known.seen
+        guide = known.guide + 0.5 * known.pending + lead * (known.recent + known.coming)
+        residual = trust * (guide - blend) + smooth * blurring + 0.05 * rest
+        residual = residual + 2 * quiet * known.quieting
+
+        # Where the guide takes over, detail finer than the working size is a ghost: damp it.
+        damping = trust * trust * known.active
+        # Where it overrules the blend, the blend may have the colour of another object.
+        overruled = (8 * residual.detach()).square()
+        warped, unmoved = weights.chunk(2, 1)
+        return Fields(
+            *motion.flows(tau),
+            warped=warped * known.active,
+            unmoved=torch.lerp(even, unmoved, known.active),
+            damping=damping,
+            residual=residual * known.active + damping * blend,
+            greying=torch.sigmoid(2 * grey) * overruled / (1 + overruled) * known.active,
+        )

@@ -1,32 +1,35 @@
 """What the networks of both passes are built from."""
 
 from collections.abc import Sequence
+from typing import Generic, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from evslomo.models.guided.compose import Array
 from evslomo.models.layers import zero_conv
-from evslomo.models.precision import lowered
+from evslomo.models.precision import working_type
 
 WINDOWS = (3, 7, 19)  # sides of the Lucas-Kanade windows, in cells of four pixels
 
 
-def easing(tau: Tensor) -> Tensor:
-    """Learned corrections fade out towards the key frames, so that the output meets them."""
-    return (12 * tau * (1 - tau)).clamp(max=1)
+class Motion(NamedTuple, Generic[Array]):
+    """How the point at each pixel of a new frame moves. Both flows are (..., 2, H, W)."""
 
+    nonlinear: Array  # how far it is from where even, straight motion would have it
+    interframe: Array  # its whole way from the first key frame to the last
 
-def to_flows(motion: Tensor, tau: Tensor) -> Tensor:
-    detour, travel = motion.chunk(2, 1)
-    back = detour - tau * travel
-    return torch.cat([back, back + travel], 1)
+    @classmethod
+    def of(cls, flows: Sequence[Array], tau: Array | float) -> "Motion[Array]":
+        to_first, to_last = flows
+        interframe = to_last - to_first
+        return cls(to_first + tau * interframe, interframe)
 
-
-def to_motion(flows: Tensor, tau: Tensor) -> Tensor:
-    """The detour and the travel, from the flows to the first and to the last key frame."""
-    back, on = flows.chunk(2, 1)
-    return torch.cat([torch.lerp(back, on, tau), on - back], 1)
+    def flows(self, tau: Array | float) -> tuple[Array, Array]:
+        """To the first and to the last key frame."""
+        to_first = self.nonlinear - tau * self.interframe
+        return to_first, to_first + self.interframe
 
 
 def shrink(planes: Tensor) -> Tensor:
@@ -85,23 +88,24 @@ def nearby(shift: Tensor) -> Tensor:
     return shift / (1 + shift.square().sum(-3, keepdim=True))
 
 
-def consensus(image: Tensor, detour: Tensor, travel: Tensor) -> Tensor:
-    """Two shifts (N, 2, x or y, h, w) that bring each cell's detour into line with those around.
+def consensus(image: Tensor, motion: Motion[Tensor]) -> Tensor:
+    """Two shifts (N, 2, x or y, h, w) that bring each cell's nonlinear flow into line.
 
-    A camera that changes pace puts all of a rigid scene ahead by one share of its travel; one that
+    A camera that changes pace puts all of a rigid scene ahead by one share of its way; one that
     shakes moves it all alike. The first shift allows for pace alone, the second for both. Cells
     count along their edges' normals, and less where they disagree. `image` is twice their size.
     """
+    nonlinear, interframe = motion
     slopes = torch.cat(_gradients(image), 1)
     edges = shrink(slopes[:, :, None] * slopes[:, None])
     edges = edges / (edges[:, :1, :1] + edges[:, 1:, 1:] + 0.01)
-    across, firmness = (edges * travel[:, None]).sum(2), edges.flatten(1, 2)[:, ::3]
-    moments = torch.cat([(across * v).sum(1, keepdim=True) for v in (detour, travel)], 1)
-    miss = torch.zeros_like(detour)
+    across, firmness = (edges * interframe[:, None]).sum(2), edges.flatten(1, 2)[:, ::3]
+    moments = torch.cat([(across * v).sum(1, keepdim=True) for v in (nonlinear, interframe)], 1)
+    miss = torch.zeros_like(nonlinear)
     for _ in range(2):
         weight = 1 / (1 + 10 * miss.square().sum(1, keepdim=True))
         ahead, scale = _box(weight * moments, WINDOWS[-1]).chunk(2, 1)
-        miss = travel * ahead / (scale + 0.01) - detour
+        miss = interframe * ahead / (scale + 0.01) - nonlinear
     off, total = _box(weight * torch.cat([firmness * miss, firmness], 1), WINDOWS[-1]).chunk(2, 1)
     return nearby(torch.stack([miss, miss - off / (total + 1e-3)], 1))
 
@@ -113,22 +117,37 @@ def lengths(shifts: Tensor) -> Tensor:
 
 
 class Embed(nn.Conv2d):
-    """Each block of pixels to one feature vector."""
+    """Each block of pixels to one feature vector. Inputs are declared, and given, by name."""
 
-    def __init__(self, inputs: int, outputs: int, block: int) -> None:
-        super().__init__(inputs, outputs, block, block)
+    def __init__(self, outputs: int, block: int, **channels: int) -> None:
+        super().__init__(sum(channels.values()), outputs, block, block)
+        self.channels = channels
 
-    def forward(self, *planes: Tensor) -> Tensor:
-        stacked = torch.cat([lowered(plane) for plane in planes], 1)
-        return super().forward(stacked.contiguous(memory_format=torch.channels_last))
+    def forward(self, **planes: Tensor | Sequence[Tensor]) -> Tensor:  # type: ignore[override]
+        groups = (planes[name] for name in self.channels)
+        parts = [part for g in groups for part in ([g] if isinstance(g, Tensor) else g)]
+        count, _, height, width = parts[0].shape
+        stacked = parts[0].new_empty(
+            count, self.in_channels, height, width, dtype=working_type(parts[0])
+        )
+        start = 0
+        for part in parts:  # Converting while copying saves a pass over each plane.
+            stacked[:, start : start + part.shape[1]] = part
+            start += part.shape[1]
+        assert start == self.in_channels
+        weight = self.weight.contiguous(memory_format=torch.channels_last)
+        return F.conv2d(stacked, weight, self.bias, self.stride)
 
 
 class Unfold(nn.Module):
-    """Each feature vector to a 2x2 block of outputs, in float32, that start at zero."""
+    """Each feature vector to a 2x2 block of named outputs, in float32, that start at zero."""
 
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, **channels: int) -> None:
         super().__init__()
-        self.conv = zero_conv(inputs, 4 * outputs, 1)
+        self.widths = list(channels.values())
+        self.conv = zero_conv(inputs, 4 * sum(self.widths), 1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        return F.pixel_shuffle(self.conv(features), 2).contiguous().float()
+    def forward(self, features: Tensor, scale: Tensor | None = None) -> Sequence[Tensor]:
+        planes = F.pixel_shuffle(self.conv(features), 2)
+        planes = planes.to(torch.float32, memory_format=torch.contiguous_format)
+        return (planes if scale is None else planes.mul_(scale)).split(self.widths, 1)

@@ -12,7 +12,7 @@ from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
-from evslomo.models.precision import lowered
+from evslomo.models.precision import working_type
 
 HEADS = 16
 POOLINGS = ((1, 8), (2, 4), (4, 2))
@@ -97,7 +97,8 @@ class EventEncoder(nn.Module):
             column = column + self.attention(column)
         features = []
         for smooth, (over_bins, over_space) in zip(self.smooth, POOLINGS, strict=True):
-            pooled = lowered(pool_bins(column, over_bins))[0, ..., 0].flatten(0, 1).T
+            pooled = pool_bins(column, over_bins).to(working_type(column))
+            pooled = pooled[0, ..., 0].flatten(0, 1).T
             image = pooled.new_zeros(pixels.shape[2], pooled.shape[1]).index_copy_(0, fired, pooled)
             smoothed = smooth(image.view(count, height, width, -1).movedim(-1, 1))
             features.append(pool_space(smoothed, over_space).unflatten(1, (KEYS, -1)))

@@ -1,4 +1,4 @@
-"""Check a first version of a gap against every event in it.
+"""Check the first pass's frames against every event of the gap.
 
 From one event of a pixel to its next, the light changed by exactly one threshold. Unlike a sum of
 events, that does not depend on where between two thresholds the pixel stood at the key frame, so
@@ -15,10 +15,11 @@ import torch
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
 from evslomo.events.contrast import DARKS
+from evslomo.events.levels import neighbours
 from evslomo.events.sums import splat
 from evslomo.imaging.flow import backward_warp, dis_flow, resize_flow
 from evslomo.imaging.images import resize
-from evslomo.models.guided.evidence import Evidence
+from evslomo.models.guided.features import GapFeatures
 from evslomo.models.layers import sample
 
 _REACHES = (0.07, 0.2)  # shares of the gap, on each side of the target, over which events count
@@ -26,18 +27,18 @@ _INSTANT = 0.015  # the share of the gap over which rates of change are measured
 _MOST_LAG = 0.25
 
 
-class Replay:
+class EventResiduals:
     """`knots` is luminance at even times through the gap, from key frame to key frame."""
 
-    def __init__(self, evidence: Evidence, knots: Sequence[np.ndarray]) -> None:
-        self.evidence, gap, events = evidence, evidence.gap, evidence.events
+    def __init__(self, features: GapFeatures, knots: Sequence[np.ndarray]) -> None:
+        self.features, gap, events = features, features.gap, features.events
         self.knots = [resize(knot, gap.shared_size) for knot in knots]
-        half = Size(*(max(n // 2, 1) for n in evidence.size))
+        half = Size(*(max(n // 2, 1) for n in features.size))
         self.steps = [dis_flow(*pair) for pair in pairwise(resize(k, half) for k in knots)]
         self.points = (np.column_stack([events.x, events.y]) + 0.5) * 2 / gap.grid - 1
 
         # On a grid that a rig has turned, two pixels of the sensor can share a cell.
-        before = evidence.previous
+        before = neighbours(events, gap.grid)[:, 0]
         paired = (before >= 0) & (self.points == self.points[before]).all(1)
         self.later = np.flatnonzero(paired)
         self.earlier, self.rising = before[paired], events.p[paired] > 0
@@ -50,7 +51,7 @@ class Replay:
 
     def _sums(self, values: np.ndarray, among: slice = slice(None)) -> np.ndarray:
         """Each row of values of these events, added up on their grid."""
-        events, grid = self.evidence.events[among], self.evidence.gap.grid
+        events, grid = self.features.events[among], self.features.gap.grid
         sums = np.zeros((len(values), *grid.shape), np.float32)
         _scatter(events.x, events.y, values, sums)
         return sums
@@ -86,7 +87,7 @@ class Replay:
         Next to the key frames the knots cannot be late, so `edge_lag`, the extra lag there, tells
         how early the rest of them are.
         """
-        times = self.evidence.times
+        times = self.features.times
         light = self._light(times)
         dark = min(DARKS, key=lambda dark: self._misfits(light, dark)[1])
         for _ in range(2):
@@ -111,7 +112,7 @@ class Replay:
         a = backward_warp(self.knots[n], -share * step, cv2.INTER_CUBIC)
         b = backward_warp(self.knots[n + 1], (1 - share) * step, cv2.INTER_CUBIC)
 
-        sums, times = [], self.evidence.times - self.lag
+        sums, times = [], self.features.times - self.lag
         for reach in _REACHES:
             near = slice(*np.searchsorted(times, [fraction - reach, fraction + reach]))
             values = self.errors[:, near] * (1 - np.abs(times[near] - fraction) / reach)

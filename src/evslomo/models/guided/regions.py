@@ -1,0 +1,150 @@
+"""Where anything moves in a gap. The networks run only there."""
+
+from dataclasses import replace
+from functools import reduce
+from itertools import combinations
+
+import cv2
+import numpy as np
+
+from evslomo.core import Events, Gap, Size
+from evslomo.core.compiled import compiled
+from evslomo.core.gap import Region
+from evslomo.events.cells import cells, tally
+from evslomo.imaging.flow import dis_flow
+from evslomo.imaging.images import luminance, resize, within
+
+_TILE_PX = 8
+_MARGIN_TILES = 2
+_OVERHEAD_PIXELS = 6000  # that cost as much as one more region does
+_WHOLE = 0.7  # the share of the frame from which all of it is taken
+_MOST_NOISE = 9.0  # in squared grey levels, of the difference between two frames
+_MOST_NOISE_HZ = 10.0  # events a pixel
+_MOST_REGIONS = 40  # More are taken as one.
+_FEATHER_PX = 8
+_CONTEXT_PX = 48  # about how far the networks look
+
+
+def moving_regions(gap: Gap) -> list[Region]:
+    """Rectangles that do not overlap, around all that moves."""
+    margin = np.ones((2 * _MARGIN_TILES + 1,) * 2, np.uint8)
+    whole = Region(0, 0, *gap.size)
+    found = boxes(cv2.dilate(_moving_tiles(gap), margin), _TILE_PX)
+    regions = [overlap(region, whole) for region in found]
+    return [whole] if sum(map(_area, regions)) > _WHOLE * gap.size.pixels else regions
+
+
+def boxes(mask: np.ndarray, step_px: int = 1) -> list[Region]:
+    """Few rectangles that do not overlap and cover a mask, whose cells are `step_px` wide."""
+    _, _, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    regions = [Region(*(step_px * box[:4]).tolist()) for box in stats[1:]]
+    if len(regions) > _MOST_REGIONS:
+        return [reduce(_union, regions)]
+    while pair := next((pair for pair in combinations(regions, 2) if _cheaper_as_one(*pair)), None):
+        regions = [region for region in regions if region not in pair] + [_union(*pair)]
+    return regions
+
+
+def _moving_tiles(gap: Gap) -> np.ndarray:
+    """1 for each tile in which the frames differ, or events come, by more than the noise."""
+    tiles = Size(*(-(-n // _TILE_PX) for n in gap.size))
+    change = cv2.absdiff(gap.first.image, gap.last.image)
+    change = resize(np.square(luminance(change)), tiles)
+    noise = min(np.quantile(change, 0.25), _MOST_NOISE)
+
+    events = gap.events.during(gap.span)
+    count = tally(cells(events, gap.grid, tiles), tiles)
+    most = _MOST_NOISE_HZ * gap.span.duration_us / 1e6 * gap.grid.pixels / tiles.pixels
+    idle = min(float(count[count <= 4 * np.median(count) + 2].mean()), most)
+    busy = count > idle + 3 + 5 * np.sqrt(idle)
+    return (busy | (change > 3 * noise + 1)).view(np.uint8)
+
+
+def _area(region: Region) -> int:
+    return region.width * region.height
+
+
+def _union(a: Region, b: Region) -> Region:
+    x, y = min(a.x, b.x), min(a.y, b.y)
+    return Region(
+        x, y, max(a.x + a.width, b.x + b.width) - x, max(a.y + a.height, b.y + b.height) - y
+    )
+
+
+def overlap(a: Region, b: Region) -> Region:
+    """What both cover, which may be empty."""
+    x, y = max(a.x, b.x), max(a.y, b.y)
+    right, bottom = min(a.x + a.width, b.x + b.width), min(a.y + a.height, b.y + b.height)
+    return Region(x, y, max(right - x, 0), max(bottom - y, 0))
+
+
+def _cheaper_as_one(a: Region, b: Region) -> bool:
+    return (
+        bool(_area(overlap(a, b))) or _area(_union(a, b)) < _area(a) + _area(b) + _OVERHEAD_PIXELS
+    )
+
+
+def wanted_part(gap: Gap, region: Region) -> Region | None:
+    """As much of a moving region as the gap's own `region` needs: that, and whence things come."""
+    if gap.region is None:
+        return region
+    if not _area(wanted := overlap(region, gap.region)):
+        return None
+    small = within(gap.size, 10_000)
+    flow = dis_flow(*(luminance(key.image, small) for key in (gap.first, gap.last)))
+    reach = np.quantile(np.abs(flow), 0.99, axis=(0, 1)) * gap.size / small + _CONTEXT_PX
+    corner = np.subtract(wanted[:2], reach) // _TILE_PX * _TILE_PX
+    extent = -(-(np.add(wanted[:2], wanted[2:]) + reach - corner) // _TILE_PX) * _TILE_PX
+    return overlap(region, Region(*map(int, (*corner, *extent))))
+
+
+def cropped(gap: Gap, region: Region) -> Gap:
+    """The gap as cameras that saw only this region would have recorded it."""
+    if region == (0, 0, *gap.size):
+        return gap
+    scale = np.divide(gap.grid, gap.size)
+    corner, extent = scale * region[:2], scale * region[2:]
+    grid = Size(*np.rint(extent).astype(int).clip(1).tolist())
+    events = gap.events.during(gap.span)
+    events = events[_inside(events.x, events.y, corner - 0.5, corner + extent - 0.5)]
+    if np.all(np.append(corner, extent) % 1 == 0):
+        x, y = (
+            column - column.dtype.type(start)
+            for column, start in zip((events.x, events.y), corner, strict=True)
+        )
+    else:
+        x, y = (
+            ((column + 0.5 - start) * stretch - 0.5).astype(np.float32)
+            for column, start, stretch in zip(
+                (events.x, events.y), corner, grid / extent, strict=True
+            )
+        )
+    mask = gap.mask
+    if mask is not None:
+        left, top = np.minimum(np.rint(corner), np.subtract(gap.grid, grid)).astype(int)
+        mask = Region(left, top, *grid).cut(mask)
+    frames = gap.map_frames(lambda key: replace(key, image=region.cut(key.image).copy()))
+    return replace(
+        frames, events=Events(x, y, events.t, events.p), grid=grid, mask=mask, region=None
+    )
+
+
+@compiled
+def _inside(x: np.ndarray, y: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((x >= low[0]) & (x < high[0]) & (y >= low[1]) & (y < high[1]))
+
+
+def paste(parts: list[np.ndarray], frames: list[np.ndarray], region: Region) -> None:
+    """Put each part into its frame, faded in from those of its edges that lie inside the frame."""
+    ramps = []
+    for start, length, limit in zip(region[:2], region[2:], Size.of(frames[0]), strict=True):
+        inwards = np.arange(0.5, length, dtype=np.float32) / _FEATHER_PX
+        ramps.append(np.minimum(inwards + (start == 0), inwards[::-1] + (start + length == limit)))
+    weight = np.outer(ramps[1].clip(max=1), ramps[0].clip(max=1))
+    rest = 1 - weight
+    for part, frame in zip(parts, frames, strict=True):
+        view = region.cut(frame)
+        if frame.dtype == np.uint8:
+            view[:] = cv2.blendLinear(view, part, rest, weight)
+        else:  # OpenCV blends no 16-bit images.
+            view[:] = cv2.blendLinear(view.astype("f4"), part.astype("f4"), rest, weight).round()

@@ -1,0 +1,1 @@
+"""Fast subjects, which optical flow loses: tracked through the events, painted from key frames."""
