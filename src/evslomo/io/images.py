@@ -1,7 +1,9 @@
 """Image files, alone and as a folder of frames."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +17,7 @@ from evslomo.core.frames import ImageReader
 from evslomo.core.limits import check_frame_size
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp"}
+_WRITERS = 6  # threads; a PNG takes longer to compress than the default model takes to make it
 
 
 def list_images(folder: str | Path) -> list[Path]:
@@ -108,10 +111,18 @@ def write_image(image: np.ndarray, path: Path) -> None:
 def write_images(frames: Iterable[Frame], folder: Path, suffix: str = ".png") -> int:
     """Make a folder of 000000.png, ... and timestamp.txt. Returns the number of frames."""
     folder.mkdir(parents=True)
-    count = 0
-    with (folder / "timestamp.txt").open("w", encoding="ascii") as times:
+    count, writing = 0, deque[Future[None]]()
+    with (
+        (folder / "timestamp.txt").open("w", encoding="ascii") as times,
+        ThreadPoolExecutor(_WRITERS) as pool,
+    ):
         for frame in frames:
-            write_image(frame.image, folder / f"{count:06d}{suffix}")
+            if len(writing) == _WRITERS:
+                writing.popleft().result()
+            image = frame.image.copy()  # The caller may draw its next frame in the same array.
+            writing.append(pool.submit(write_image, image, folder / f"{count:06d}{suffix}"))
             print(frame.time_us, file=times)
             count += 1
+        for written in writing:
+            written.result()
     return count

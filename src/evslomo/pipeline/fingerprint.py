@@ -1,6 +1,7 @@
 """Telling whether work that was done earlier is the work that is asked for now."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,19 +20,16 @@ def fingerprint(*values: object) -> str:
     Objects count by their public attributes, so a new option is covered without being listed.
     Functions count by name; for those that read a recording, see `watched`.
     """
-    digest = hashlib.sha256()
-    for piece in _pieces(values):
-        digest.update(piece.encode() + b"\0" if isinstance(piece, str) else piece)
-    return digest.hexdigest()[:32]
+    return hashlib.sha256("\0".join(_pieces(values)).encode()).hexdigest()[:32]
 
 
-def _pieces(value: Any) -> Iterator[str | memoryview]:
+def _pieces(value: Any) -> Iterator[str]:
     yield type(value).__name__
     if isinstance(value, torch.Tensor):
         yield from _pieces((value.shape, value.detach().cpu().flatten().view(torch.uint8).numpy()))
     elif isinstance(value, np.ndarray):
-        yield f"{value.dtype}{value.shape}"
-        yield np.ascontiguousarray(value).data
+        # Every event of a long run passes here, and a CRC takes a third of SHA-256's time.
+        yield f"{value.dtype}{value.shape}{zlib.crc32(np.ascontiguousarray(value).data)}"
     elif isinstance(value, Mapping):
         yield from _pieces([(key, value[key]) for key in sorted(value, key=repr)])
     elif isinstance(value, list | tuple):

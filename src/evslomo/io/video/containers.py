@@ -1,18 +1,24 @@
 """The kinds of video file that can be written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """An FFmpeg encoder with its options, named as on FFmpeg's command line."""
+    """An FFmpeg encoder with its options, named as on FFmpeg's command line.
+
+    `deep_options` replace those for more than 8 bits a channel.
+    """
 
     codec: str
     options: dict[str, str]
+    deep_options: dict[str, str] = field(default_factory=dict)
 
 
 # Neither of the first two looks ahead, so each holds only a few frames, even at 4K.
-H264 = Encoder("libx264", {"preset": "superfast", "crf": "16", "bf": "0"})
+# Slow motion changes so little from frame to frame that H.264 gains little from a fine motion
+# search or rate control. Its quantiser keeps about 50 dB; the same step is 24 at 10 bits.
+H264 = Encoder("libx264", {"preset": "ultrafast", "qp": "12", "bf": "0"}, {"qp": "21"})
 VP9 = Encoder(
     "libvpx-vp9",
     {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0", "crf": "14", "b": "0"},

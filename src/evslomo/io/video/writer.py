@@ -142,6 +142,8 @@ class _Picture:
 
     def add_to(self, output: OutputContainer) -> av.VideoStream:
         options = self.encoder.options | _CHROMA_SITE
+        if self.like.dtype == np.uint16:
+            options |= self.encoder.deep_options
         stream = output.add_stream(self.encoder.codec, self.rate, options)
         assert isinstance(stream, av.VideoStream)
         stream.width, stream.height = Size.of(self.like)
