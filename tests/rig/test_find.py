@@ -13,6 +13,7 @@ from rig_scenes import (
     shaky,
     sliding,
     still,
+    subject,
     with_events,
     worst_px,
 )
@@ -55,6 +56,11 @@ def test_rolling_shutter():
     found = evslomo.align(film(shaky(), keys=14, late_us=50_000, readout_us=20_000))
     assert found.clock.readout_us == pytest.approx((0, 20_000), abs=1500)
     assert found.clock.offset_us == pytest.approx(50_000, abs=500)
+
+
+def test_a_readout_longer_than_the_frame_interval_is_never_accepted():
+    take = film(sliding(lambda seconds: (20 * np.sin(9 * seconds), 0)), readout_us=45_000)
+    assert sum(map(abs, evslomo.align(take).clock.readout_us)) <= GAP_US
 
 
 def test_parallax_is_corrected_locally():
@@ -136,6 +142,14 @@ def circling(seconds):
 def test_scenes_without_an_answer_are_undetermined(scene, reason):
     with pytest.raises(Undetermined, match=reason):
         evslomo.align(film(scene, mounting(2, mirrored=True), keys=16, late_us=137_000))
+
+
+@pytest.mark.parametrize("matrix", [mounting(2, mirrored=True), mounting(shift=(3.6, 0))])
+def test_one_small_object_at_a_steady_speed_is_undetermined(matrix):
+    """The shift is as far as it moves in 15 ms, so the same view fits at a wrong offset."""
+    ball = subject(lambda gaps: (35 + 8 * gaps, 45), behind=lambda x, y, time_us: 120)
+    with pytest.raises(Undetermined):
+        evslomo.align(film(ball, matrix, keys=7, late_us=23_000, steps=8))
 
 
 @pytest.mark.parametrize("keys", [2, 5, 9])

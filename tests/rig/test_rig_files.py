@@ -1,9 +1,11 @@
 import json
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 import yaml
+from event_files import write_two_cameras
 from hypothesis import given
 from hypothesis import strategies as st
 from rig_scenes import FRAME, GRID, film, mounting, pixels, shaky, still, worst_px
@@ -67,14 +69,55 @@ def test_kalibr(tmp_path):
 @pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
 def test_opencv_with_the_cameras_in_either_order(tmp_path, suffix):
     turn, path = cv2.Rodrigues(TURN)[0], tmp_path / f"stereo.{suffix}"
-    assert_maps_rays(opencv(path, M1=EVENT_K, D1=EVENT_D, M2=FRAME_K, D2=FRAME_D, R=turn))
-    assert_maps_rays(opencv(path, K2=EVENT_K, D2=EVENT_D, K1=FRAME_K, D1=FRAME_D, R=turn.T))
+    event_d, frame_d = np.append(EVENT_D, 0), np.append(FRAME_D, 0)
+    assert_maps_rays(opencv(path, M1=EVENT_K, D1=event_d, M2=FRAME_K, D2=frame_d, R=turn))
+    assert_maps_rays(opencv(path, K2=EVENT_K, D2=event_d, K1=FRAME_K, D1=frame_d, R=turn.T))
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+def test_four_distortion_terms_need_their_model_named(tmp_path, suffix):
+    path = tmp_path / f"stereo.{suffix}"
+    stereo = partial(opencv, path, K1=EVENT_K, D1=EVENT_D, K2=FRAME_K, D2=FRAME_D, R=TURN)
+    with pytest.raises(InputError, match="distortion_model: fisheye"):
+        read_geometry(stereo(), GRID, FRAME)
+    assert_maps_rays(stereo(distortion_model="pinhole"))
+    assert_maps_rays(stereo(distortion_model="Fisheye"), cv2.fisheye.projectPoints)
+    assert_maps_rays(stereo(fisheye_model=1), cv2.fisheye.projectPoints)
+
+
+@pytest.mark.parametrize("key", ["T_cn_cnm1", "T_cam_imu", "T_imu_cam"])
+def test_kalibr_as_odometry_tools_keep_it(tmp_path, key):
+    path = kalibr(tmp_path / "chain.yaml")
+    chain = yaml.safe_load(path.read_text())
+    if key != "T_cn_cnm1":
+        from_imu = np.eye(4)
+        from_imu[:3, :3] = cv2.Rodrigues(np.array([1.0, 0.3, -0.5]))[0]
+        moves = {"cam0": from_imu, "cam1": chain["cam1"].pop("T_cn_cnm1") @ from_imu}
+        for name, move in moves.items():
+            chain[name][key] = (move if key == "T_cam_imu" else np.linalg.inv(move)).tolist()
+    path.write_text("%YAML:1.0 # for OpenCV\n" + yaml.safe_dump(chain))
+    assert_maps_rays(path)
+
+
+def test_kalibr_with_two_event_cameras_needs_one_named(tmp_path):
+    path = kalibr(tmp_path / "chain.yaml")
+    expected, chain = read_geometry(path, GRID, FRAME), yaml.safe_load(path.read_text())
+    chain["cam1"]["rostopic"] = "/dvs/left/events"
+    chain["cam2"] = {**chain["cam1"], "rostopic": "/dvs/right/events"}
+    path.write_text(yaml.safe_dump(chain))
+    with pytest.raises(InputError, match=r"cam1 \(/dvs/left/events\) and cam2 .* --camera"):
+        read_geometry(path, GRID, FRAME)
+    assert read_geometry(path, GRID, FRAME, "Left").distance_px(expected) < 1e-6
+    assert read_geometry(path, GRID, FRAME, "right").distance_px(expected) > 1
 
 
 def test_a_matrix_in_its_usual_forms(tmp_path):
     np.savetxt(tmp_path / "h.txt", MATRIX, header="events to frames")
     np.savetxt(tmp_path / "h.csv", MATRIX, delimiter=",")
     np.savetxt(tmp_path / "quoted.csv", MATRIX, '"%.18e"', ";")
+    german = (";".join(f"{value:.15f}".replace(".", ",") for value in row) for row in MATRIX)
+    (tmp_path / "german.csv").write_text("Rig 2\n\n" + "\n".join(german))
+    (tmp_path / "matlab.txt").write_text(f"[{'; '.join(' '.join(map(str, r)) for r in MATRIX)}]")
     np.save(tmp_path / "h.npy", MATRIX)
     (tmp_path / "h.json").write_text(json.dumps(MATRIX.tolist()))
     opencv(tmp_path / "h.yml", H=MATRIX)
@@ -95,12 +138,15 @@ def test_a_calibration_is_completed_by_the_shift_of_a_near_scene(tmp_path):
         ("", "3x3 matrix"),
         ("1 0 0 0 1 0", "3x3 matrix"),
         ("0 0 0 0 0 0 0 0 0", "do not map"),
-        ("nan 0 0 0 1 0 0 0 1", "do not map"),
+        ("nan 0 0 0 1 0 0 0 1", "3x3 matrix"),
         ("1 0 5000 0 1 0 0 0 1", "outside the frames"),
         ('{"format": "evslomo rig", "version": 2}', "version 2"),
         ('{"format": "evslomo rig", "version": 1}', "lacks 'event_size'"),
         ('{"a": ', "Expecting value"),
-        ("cam0: {resolution: [640, 480]}", "one 96x72 event camera"),
+        ("cam0: {resolution: [640, 480]}", "no 96x72 event camera"),
+        ("intrinsics:\n  cam0:\n    camera_type: event\nextrinsics: {}", "DSEC's cam_to_cam"),
+        ("image_width: 96\ncamera_matrix:\n  rows: 3", "ROS camera_info"),
+        ("height: 72\nK: [80, 0, 47, 0, 81, 36, 0, 0, 1]", "ROS camera_info"),
         ("cam0: [", "not valid YAML"),
         ("K1: !!opencv-matrix [", "cannot be used"),
     ],
@@ -146,6 +192,23 @@ def test_align_writes_a_rig_that_serves_a_later_recording(cli, tmp_path):
     )
     with pytest.raises(InputError, match="is for 96x72 events and 120x90 frames"):
         aligned(other, rig)
+
+
+def test_frame_times_that_metavision_shifted_to_zero_are_aligned(tmp_path):
+    write_two_cameras(film(shaky(), keys=5, late_us=11_190_000), tmp_path)
+    take = evslomo.open(tmp_path / "phone.mp4", events=tmp_path / "events.raw")
+    moved_us = next(iter(take.events)).t[0] - next(iter(aligned(take).events)).t[0]
+    assert moved_us == pytest.approx(11_190_000, abs=600)
+
+
+def test_align_spares_its_inputs(tmp_path):
+    scene, rig = tmp_path / "scene", tmp_path / "rig.json"
+    evslomo.convert(film(still(), keys=2), scene)
+    rig.write_text(json.dumps(MATRIX.tolist()))
+    with pytest.raises(InputError, match="is read as part of it"):
+        evslomo.align(scene / "images", scene / "images/rig.json", events=scene / "events.npz")
+    with pytest.raises(InputError, match="is, or holds, the input"):
+        evslomo.align(evslomo.open(scene), rig, rig=rig, overwrite=True)
 
 
 def test_an_undetermined_alignment_writes_nothing(cli, tmp_path):

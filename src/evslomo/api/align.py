@@ -36,7 +36,7 @@ def align(
 
     cameras = CameraPair(recording)
     sizes = cameras.stream.size, cameras.frames.size
-    geometry = None if rig in ("auto", "none") else given_geometry(rig, *sizes)
+    geometry = None if rig in ("auto", "none") else given_geometry(rig, *sizes, recording.camera)
     found = estimate_rig(cameras, geometry, reshape=recording.window is None)
 
     if output is not None:

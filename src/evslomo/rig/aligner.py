@@ -67,7 +67,7 @@ def aligned(recording: Recording, rig: str | Path | Rig = "auto") -> Recording:
     if rig == "auto":
         alignment = _align_if_needed(cameras)
     else:
-        geometry = given_geometry(rig, cameras.stream.size, cameras.frames.size)
+        geometry = given_geometry(rig, cameras.stream.size, cameras.frames.size, recording.camera)
         clock = rig.clock if isinstance(rig, Rig) else None
         alignment = Alignment(geometry, clock) if clock else _align_known_rig(cameras, geometry)
 

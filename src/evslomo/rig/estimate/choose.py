@@ -32,6 +32,9 @@ _SLIDE_NOISE = 0.01
 """The agreement that a steady pan loses by chance when offset and geometry slide together."""
 _SHARP = 1 / 12
 """The agreement that such a slide must lose over a frame interval for a sharpness of one."""
+_SMALL_SUBJECT, _BLOB_AGREEMENT = 0.02, 0.7
+"""Where less than this share of the view changes, a wrong mounting can lay its few blobs on each
+other and agree this well, though no rival was found."""
 _ECHO_DIP = 0.2
 """The rise in agreement after a dip that makes a second peak."""
 _SLIDE_REACH, _SLIDE_WALL = 10, 4
@@ -197,6 +200,8 @@ def _decide(
         and (r > slide + _SLIDE_NOISE or pose.geometry.distance_px(best.geometry) > 5 * cell_px)
     )
     rival = max(_chance(match, best, spatial), _echo(match, best), *rivals)
+    if spatial == SPATIAL and sample.changes.area < _SMALL_SUBJECT:
+        rival = max(rival, _BLOB_AGREEMENT)
     return Choice(sample, best, agreement, rival, sharpness, expected=not spatial)
 
 

@@ -48,6 +48,11 @@ class FrameChanges:
         deviation = np.sqrt((moments["mu20"] + moments["mu02"]) / (moments["m00"] + 1e-12))
         return float(deviation / max(self.images.shape[1:]))
 
+    @property
+    def area(self) -> float:
+        """The share of the view that changes clearly in a gap."""
+        return float(np.mean([np.mean(_clear(image) > 0) for image in self.images]))
+
     def spread(self, count: int) -> "FrameChanges":
         kept = spread(len(self), count)
         return replace(self, images=self.images[kept], times_us=self.times_us[kept])
