@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import evslomo
 from evslomo.core import (
     Events,
     EventStream,
@@ -91,7 +92,8 @@ def test_a_structured_array_is_read_by_field_name():
     ("images", "times", "message"),
     [
         (IMAGES, range(4), "5 images and 4 times"),
-        (IMAGES, np.arange(5) / 25, "microseconds"),
+        (IMAGES, np.arange(5) / 25, "as if in seconds"),
+        (IMAGES, [0, 1, 2, 3, np.nan], "NaN"),
         ([image - 2.0 for image in IMAGES], range(5), "from -2 to 2"),
         (IMAGES[0], range(4), r"shape \(6,\)"),
         ("frames/", range(5), "evslomo.open"),
@@ -142,7 +144,7 @@ def test_events_as_a_dict_or_from_dv():
     store = pytest.importorskip("dv_processing").EventStore()
     store.push_back(7, 2, 3, False)
     columns = {"x": [2], "Y": [3], "timestamp": [7], "polarity": [0]}
-    for events in (columns, store, store.numpy()):
+    for events in (columns, store, store.numpy(), [store]):
         assert [c.tolist() for c in vars(Events.of(events)).values()] == [[2], [3], [7], [-1]]
 
 
@@ -150,6 +152,7 @@ def test_events_as_a_dict_or_from_dv():
     ("events", "message"),
     [
         (np.zeros((5, 4)), "ndarray with no named columns"),
+        (([1], [1], [1], [1]), "tuple with no named columns"),
         ({"x": [1], "y": [1], "t": [1]}, "the columns x, y, t"),
         ({"x": [1, 2], "y": [1, 2], "t": [0.01, 0.02], "p": [1, 0]}, "seconds"),
         ({"x": [1, 2], "y": [1, 2], "t": [1, 2], "p": [1, 2]}, "both 1 and 2"),
@@ -158,6 +161,12 @@ def test_events_as_a_dict_or_from_dv():
 def test_unusable_events_are_named(events, message):
     with pytest.raises(InputError, match=message):
         Recording.from_arrays(IMAGES, range(5), events)
+
+
+def test_arrays_in_place_of_files_get_a_plain_message(tmp_path):
+    for option in ("events", "timestamps"):
+        with pytest.raises(InputError, match=f"(?s){option}= takes a path.*from_arrays"):
+            evslomo.open(tmp_path, **{option: np.arange(5)})
 
 
 def test_events_that_are_left_out_of_arrays_are_counted():

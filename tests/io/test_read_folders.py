@@ -219,6 +219,35 @@ def test_whole_pixels_in_a_file_for_each_gap_are_not_scaled(tmp_path):
     assert rows(evslomo.open(tmp_path, events=tmp_path / "other")) == rows(larger)
 
 
+def test_a_table_for_each_gap(tmp_path):
+    save_images(tmp_path / "images")
+    (tmp_path / "events").mkdir()
+    for n, part in enumerate(np.array_split(np.array(rows(EVENTS))[:, ::-1], 12)):
+        np.save(tmp_path / f"events/gap_{n}.npy", part)
+    assert_whole(evslomo.open(tmp_path, columns="p,t,y,x"))
+
+
+def test_files_that_each_count_from_their_own_start_are_refused(tmp_path):
+    save_images(tmp_path / "images")
+    (tmp_path / "events").mkdir()
+    for n in range(3):
+        gap = EVENTS.during(TIMES[n : n + 2])
+        np.savez(tmp_path / f"events/{n}.npz", **vars(gap) | {"t": gap.t - TIMES[n]})
+    with pytest.raises(InputError, match="each counted from its own start"):
+        evslomo.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("images", "events"), [("Images", "EVENTS.H5"), ("frames", "events/events.h5")]
+)
+def test_other_usual_names_in_a_folder(tmp_path, images, events):
+    save_images(tmp_path / images)
+    (tmp_path / events).parent.mkdir(exist_ok=True)
+    with h5py.File(tmp_path / events, "w") as file:
+        file.update({name: column[:, None] for name, column in vars(EVENTS).items()})
+    assert_whole(evslomo.open(tmp_path))
+
+
 def test_vid2e(tmp_path):
     save_images(tmp_path / "seq/imgs", None)
     np.savetxt(tmp_path / "seq/timestamps.txt", TIMES / 1e6)

@@ -54,12 +54,35 @@ def test_the_events_confirm_the_unit_of_frame_times(tmp_path, listed, origin_us,
         (TIMES * 1000, EVENTS.t * 1000 + 1),
         (TIMES // 1000, EVENTS.t * 20),
         (TIMES * 25, EVENTS.t // 40),
+        (TIMES * 5, EVENTS.t * 5000 + 1),
+        (TIMES * 10, EVENTS.t),
     ],
-    ids=["both in ms", "both in ns", "longer events", "1,000 fps in ns"],
+    ids=["both in ms", "both in ns", "longer events", "1,000 fps in ns", "5 fps and ns", "ticks"],
 )
 def test_a_unit_that_nothing_confirms_is_asked_for(tmp_path, listed, t):
     with pytest.raises(InputError, match="--timestamps-unit"):
         evslomo.open(save_scene(tmp_path, listed, replace(EVENTS, t=t)))
+
+
+def test_frames_in_hdf5_do_not_bend_its_events(tmp_path):
+    def save(frame_ts, t):
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file.update(vars(EVENTS) | {"t": t, "frame": IMAGES, "frame_ts": frame_ts})
+        return tmp_path / "a.h5"
+
+    with pytest.warns(InputWarning, match="read as milliseconds"):
+        assert_whole(evslomo.open(save(TIMES // 1000, EVENTS.t)))
+    with pytest.raises(InputError, match=r"--timestamps-unit .* ms \(5 fps\)"):
+        evslomo.open(save(TIMES // 200, EVENTS.t * 5))
+
+
+def test_exposures_follow_the_confirmed_unit_of_their_starts_and_ends(tmp_path):
+    bounds_ms = np.c_[TIMES // 1000 - 2, TIMES // 1000 + 2]
+    np.savetxt(save_scene(tmp_path, None) / "times.csv", bounds_ms, "%d", ",", header="start,end")
+    with pytest.warns(InputWarning, match="read as milliseconds"):
+        recording = evslomo.open(tmp_path)
+    assert_whole(recording)
+    assert recording.frames.exposures_us.tolist() == [4000] * 4
 
 
 def test_frames_alone_at_an_unusual_rate_are_asked_about_unless_they_are_our_output(tmp_path):
@@ -107,6 +130,9 @@ def test_a_list_of_exposures_obeys_its_header(tmp_path):
     listed.write_text("0.0025\n" * 4)
     with pytest.raises(InputError, match="exposure_ms"):
         evslomo.open(tmp_path)
+    listed.rename(tmp_path / "Exposures.csv").write_text("2500000\n" * 4)
+    with pytest.raises(InputError, match=r"(?s)cannot last 2500 ms.*exposure_ns"):
+        evslomo.open(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +140,7 @@ def test_a_list_of_exposures_obeys_its_header(tmp_path):
     [
         lambda n, us: f"{us * 1000}.png",
         lambda n, us: f"cam0_{n:04d}_{us}.png",
+        lambda n, us: f"gain2_{us // 1000}ms.png",
         lambda n, us: f"frame {us // 10**6}.{us % 10**6:06d}.png",
     ],
 )
@@ -123,9 +150,13 @@ def test_times_in_file_names(tmp_path, name):
     assert recording.frames.times_us.tolist() == list(TIMES + UNIX_US)
 
 
-def test_counters_in_file_names_are_no_times(tmp_path):
+@pytest.mark.parametrize(
+    "numbers",
+    [(0, 40, 80, 120), [f"20240102_{s}" for s in (120059.92, 120059.96, 120100.01, 120100.04)]],
+)
+def test_counters_and_times_of_day_in_file_names_are_no_times(tmp_path, numbers):
     with pytest.raises(InputError, match=r"no timestamp\.txt"):
-        evslomo.open(save_scene(tmp_path, None, names=[f"{40 * n}.png" for n in range(4)]))
+        evslomo.open(save_scene(tmp_path, None, names=[f"{n}.png" for n in numbers]))
 
 
 @pytest.mark.parametrize(
@@ -214,6 +245,35 @@ def test_events_beside_the_images_are_read_or_named(tmp_path):
     (tmp_path / "Events.csv").rename(tmp_path / "take_events.csv")
     with pytest.warns(InputWarning, match=r"take_events\.csv was not read.*--events"):
         evslomo.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (".", "events.bin"),
+        (".", "DVS.csv"),
+        (".", "events/0.txt"),
+        (".", "images/0.npz"),
+        ("images", "events.npz"),
+    ],
+)
+def test_events_in_a_place_that_is_not_read_are_named(tmp_path, source, name):
+    save_images(tmp_path / "images")
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    (tmp_path / "events.mp4").touch()
+    with pytest.warns(InputWarning, match=r"(events(\.bin|\.npz)?|DVS\.csv|0\.npz) was not read"):
+        assert evslomo.open(tmp_path / source).events is None
+
+
+def test_streams_in_a_form_that_is_not_read_are_named(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.update({"events/xy": np.c_[EVENTS.x, EVENTS.y], "frame": IMAGES, "frame_ts": TIMES})
+    with pytest.warns(InputWarning, match="/events was not read; events must be"):
+        evslomo.open(tmp_path / "a.h5")
+    np.savez(save_images(tmp_path / "cam0").parent / "events.npz", **vars(EVENTS))
+    with pytest.raises(InputError, match="no frames that evslomo reads; it left out cam0"):
+        _ = evslomo.open(tmp_path).key_frames
 
 
 def test_what_a_file_holds_besides_is_named(tmp_path):

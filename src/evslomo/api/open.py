@@ -16,6 +16,8 @@ from evslomo.io.opening import open_recording
 from evslomo.io.tables.units import MICROSECONDS, named_unit
 from evslomo.options import keywords
 
+_FROM_ARRAYS = "For arrays, use evslomo.Recording.from_arrays(images, times_us, events)."
+
 
 @keywords(ReadOptions)
 def open(source: str | Path, options: ReadOptions) -> Recording:
@@ -41,7 +43,7 @@ def as_recording(source: str | Path | Recording, options: ReadOptions) -> Record
     elif not isinstance(source, Recording):
         raise InputError(
             f"The source is a {type(source).__name__}, not a path or a Recording.",
-            "For arrays, use evslomo.Recording.from_arrays(images, times_us, events).",
+            _FROM_ARRAYS,
         )
     else:
         recording = source
@@ -66,10 +68,13 @@ def _hints(options: ReadOptions) -> Hints:
         "bit_depth": options.bit_depth,
         "bayer": options.bayer,
     }
-    timestamps, events = (
-        Path(f).absolute() if f else None for f in (options.timestamps, options.events)
-    )
-    return Hints(choices, timestamps, events)
+    return Hints(choices, _file(options.timestamps, "timestamps"), _file(options.events, "events"))
+
+
+def _file(given: object, option: str) -> Path | None:
+    if given is not None and not isinstance(given, str | Path):
+        raise InputError(f"{option}= takes a path, not a {type(given).__name__}.", _FROM_ARRAYS)
+    return Path(given).absolute() if given else None
 
 
 def companion_files(reading: Mapping[str, Any], source_count: int) -> list[str | Path]:

@@ -7,6 +7,7 @@ import numpy as np
 from evslomo.core.errors import InputError
 
 _OVERSHOOT = 0.25  # Of the range. Resampling and networks overshoot a little; normalising, more.
+_SECONDS_LIKE_US = 1000  # Fractional times that span less than this are no microseconds.
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -23,6 +24,21 @@ def as_array(values: Any, what: str) -> np.ndarray:
             f"{what} are {type(values).__name__}, not numbers.", "Give an array or a tensor."
         )
     return array
+
+
+def as_microseconds(values: Any, what: str) -> np.ndarray:
+    """Times as int64, in one dimension."""
+    times = as_array(values, what).ravel()
+    if times.dtype.kind != "f":
+        return times.astype(np.int64, copy=False)
+    if not np.isfinite(times).all():
+        raise InputError(f"{what} include NaN or infinity.", "Leave those out.")
+    if len(times) > 1 and np.ptp(times) < _SECONDS_LIKE_US and np.any(times % 1):
+        raise InputError(
+            f"{what} run from {times.min():g} to {times.max():g}, as if in seconds.",
+            "Give them in microseconds, rounded to whole numbers if they really are so close.",
+        )
+    return np.rint(times).astype(np.int64)
 
 
 def as_images(images: Any) -> list[np.ndarray]:

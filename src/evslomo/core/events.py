@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evslomo.core.arrays import as_array
+from evslomo.core.arrays import as_array, as_microseconds
 from evslomo.core.errors import InputError, warn
 from evslomo.core.frames import Size
 from evslomo.core.limits import check_gap_events
@@ -35,7 +35,6 @@ COLUMN_NAMES = {
     "p": ("p", "ps", "pol", "pols", "polarity", "polarities", "on", "sign"),
 }
 _LARGE_WINDOW_EVENTS = 25_000_000  # 325 MB, which joining its chunks would double.
-_SECONDS_LIKE_US = 1000  # Fractional times that span less than this are no microseconds.
 
 
 def coordinates(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +104,7 @@ class Events:
         x, y, t, p = (as_array(column, "The events' columns") for column in (x, y, t_us, p))
         if not x.shape == y.shape == t.shape == p.shape or t.ndim != 1:
             raise InputError("The event arrays x, y, t and p must be flat and of one length.")
-        t = np.ascontiguousarray(np.rint(t) if t.dtype.kind == "f" else t, np.int64)
+        t = as_microseconds(t, "The event times")
         p = signs(p, "the event arrays")
         polarities = Polarities().adding(p)
         polarities.report("The event arrays")
@@ -115,13 +114,14 @@ class Events:
     def of(cls, events: Any) -> "Events":
         """Take a dict, data frame or structured array of columns, or `dv-processing`'s store.
 
-        The columns are named like x, y, t and p, with times in microseconds.
+        The columns are named like x, y, t and p, with times in microseconds. A list of such batches
+        is joined.
         """
         if isinstance(events, Events):
             return events
-        table = events.numpy() if type(events).__name__.startswith("EventStor") else events
-        fields = getattr(getattr(table, "dtype", None), "names", None)
-        names = fields or (list(table.keys()) if hasattr(table, "keys") else [])
+        if isinstance(events, list | tuple) and all(_column_names(_table(b)) for b in events):
+            return cls.concatenate(map(cls.of, events)).sorted()
+        names = _column_names(table := _table(events))
         found = [
             [name for name in names if str(name).lower() in usual]
             for usual in COLUMN_NAMES.values()
@@ -134,11 +134,6 @@ class Events:
                 "or Events.from_arrays(x, y, t_us, p).",
             )
         x, y, t, p = (as_array(table[name], f"The events' {name}") for (name,) in found)
-        if t.dtype.kind == "f" and t.size > 1 and np.ptp(t) < _SECONDS_LIKE_US and np.any(t % 1):
-            raise InputError(
-                f"The event times run from {t.min():g} to {t.max():g}, as if in seconds.",
-                "Give them in microseconds.",
-            )
         return cls.from_arrays(x, y, t, p)
 
     @classmethod
@@ -178,6 +173,15 @@ class Events:
             seen = (self.x >= -0.5) & (self.x < size.width - 0.5)
             seen &= (self.y >= -0.5) & (self.y < size.height - 0.5)
         return self if seen.all() else self[seen]
+
+
+def _table(events: Any) -> Any:
+    return events.numpy() if type(events).__name__.startswith("EventStor") else events
+
+
+def _column_names(table: Any) -> list[Any]:
+    fields = getattr(getattr(table, "dtype", None), "names", None)
+    return list(fields or (table.keys() if hasattr(table, "keys") else []))
 
 
 EventReader = Callable[[Span], Iterator[Events]]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evslomo.core.arrays import as_array, as_images, as_unsigned
+from evslomo.core.arrays import as_array, as_images, as_microseconds, as_unsigned
 from evslomo.core.errors import InputError, warn
 
 ImageReader = Callable[[Sequence[int]], Iterator[np.ndarray]]
@@ -75,7 +75,7 @@ class FrameStream:
     ) -> "FrameStream":
         """Take arrays or tensors: grey or RGB, channels first or last, integers or floats."""
         given = as_images(images)
-        times = np.rint(as_array(times_us, "The frame times")).astype(np.int64).ravel()
+        times = as_microseconds(times_us, "The frame times")
         if len(given) != len(times) or not len(times):
             raise InputError(f"There are {len(given)} images and {len(times)} times.")
         if np.any(np.diff(times) <= 0):

@@ -127,8 +127,9 @@ class Recording:
     def key_frames(self) -> FrameStream:
         """The frames, for jobs that need at least one gap."""
         if self.frames is None:
+            besides = f" that evslomo reads; it left out {', '.join(self.unread[:5])}"
             raise InputError(
-                f"{self.name} holds no frames.",
+                f"{self.name} holds no frames{besides if self.unread else ''}.",
                 "Give a video or a folder of images as the source, and this file with --events. "
                 "To watch the events alone: evslomo convert EVENTS --fps 1000 -o events.mp4",
             )

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from evslomo.core import ALL_TIME, EventStream, FrameStream, InputError, Recording, Span, warn
+from evslomo.core import FrameStream, InputError, Recording, warn
 from evslomo.io import formats
 from evslomo.io.bayer import demosaiced
 from evslomo.io.formats import folders
+from evslomo.io.frame_unit import confirmed_unit
 from evslomo.io.hints import Hints
 from evslomo.io.tables.lists import read_table
 from evslomo.io.tables.times import FrameTimes, check_times, read_frame_times
-from evslomo.io.tables.units import MICROSECONDS, UNIT_NAMES, is_usual_interval, unit_question
 
-_MOST_EVENTS_HZ = 300  # For each pixel, over a whole sensor: more than any sustains.
+_LONGEST_EXPOSURE = 2  # In frame intervals. None exceeds one, but frames come unevenly.
 
 
 def open_recording(path: Path, hints: Hints) -> Recording:
@@ -41,7 +41,9 @@ def open_recording(path: Path, hints: Hints) -> Recording:
         for_events = replace(hints, frames=frames, frames_timed=not in_doubt)
         recording = _with_events(recording, events_path, for_events)
     if frames and listed and in_doubt:
-        frames = _timed(frames, replace(listed, units=[_confirmed_unit(listed, recording.events)]))
+        frames = _timed(frames, replace(listed, units=[confirmed_unit(listed, recording.events)]))
+    if frames and listed:
+        _check_exposures(frames, path)
 
     recording = recording.with_files(path, events_path, listed and listed.path)
     if frames:
@@ -57,6 +59,16 @@ def open_recording(path: Path, hints: Hints) -> Recording:
 def _timed(frames: FrameStream, listed: FrameTimes) -> FrameStream:
     exposures_us = frames.exposures_us if listed.exposures_us is None else listed.exposures_us
     return replace(frames, times_us=listed.times_us, exposures_us=exposures_us)
+
+
+def _check_exposures(frames: FrameStream, path: Path) -> None:
+    exposure_us = np.median(frames.exposures_us)
+    if len(frames) > 1 and exposure_us > _LONGEST_EXPOSURE * frames.interval_us:
+        raise InputError(
+            f"The frames of {path} are {frames.interval_us / 1e3:g} ms apart, so their exposures "
+            f"cannot last {exposure_us / 1e3:g} ms.",
+            "Name the exposures' unit in the first line of their list, such as exposure_ns.",
+        )
 
 
 def _developed(frames: FrameStream, path: Path, hints: Hints) -> FrameStream:
@@ -75,42 +87,3 @@ def _with_events(recording: Recording, path: Path, hints: Hints) -> Recording:
         raise InputError(f"{path} holds no events.", "Pass the event camera's file with --events.")
     unread = recording.unread + other.unread
     return replace(recording, events=other.events, triggers=other.triggers, unread=unread)
-
-
-def _confirmed_unit(listed: FrameTimes, events: EventStream | None) -> str:
-    """The unit of whole-number frame times that fit several, by how long the events last.
-
-    Units are a thousand times apart, so lengths within a factor of ten point to one of them.
-    """
-    times = listed.times_us
-    step, length = float(np.median(np.diff(times))), int(times[-1] - times[0])
-    question = unit_question(listed.path, step, listed.units)
-    first = next(iter(events), None) if events else None
-    if events is None or first is None:
-        if is_usual_interval(step) or folders.is_our_output(listed.path):
-            return "us"
-        raise question
-
-    def after(delay_us: float) -> Span:
-        return Span(int(first.t[0] + min(delay_us, 2**60)), ALL_TIME.end_us)
-
-    def last_as_long(unit: str, factor: float) -> bool:
-        length_us = length * MICROSECONDS[unit]
-        outlast = (any(events.read(after(length_us * f))) for f in (1 / factor, factor))
-        return next(outlast) and not next(outlast)
-
-    others = listed.units[1:]
-    if is_usual_interval(step):
-        if any(last_as_long(unit, 10) for unit in others):
-            raise question
-        return "us"
-    if unit := next((unit for unit in others if last_as_long(unit, 2)), None):
-        name = UNIT_NAMES[unit]
-        warn(f"{listed.path}: times were read as {name}; --timestamps-unit overrules that.")
-        return unit
-    # A high-speed clip, unless the events are so dense that they too are in a coarser unit.
-    if "ns" not in others and last_as_long("us", 10):
-        count = sum(map(len, events.read(Span(int(first.t[0]), after(length).start_us))))
-        if count <= _MOST_EVENTS_HZ * events.size.pixels * length / 1e6:
-            return "us"
-    raise question

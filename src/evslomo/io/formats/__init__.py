@@ -33,8 +33,9 @@ def reader_of(path: Path) -> str | None:
     if path.is_dir():
         if any(path.glob("[!.]*.db3*")) or any(path.glob("[!.]*.mcap*")):
             return "ros"
-        only_npz = all(entry.suffix in (".npz", ".txt") for entry in path.glob("[!.]*"))
-        return "npz_folder" if only_npz and any(path.glob("*[0-9].npz")) else None
+        entries = [entry for entry in path.glob("[!.]*") if entry.suffix.lower() != ".txt"]
+        only_numpy = all(entry.suffix.lower() in (".npz", ".npy") for entry in entries)
+        return "npz_folder" if only_numpy and any(e.stem[-1].isdigit() for e in entries) else None
     if not path.exists():
         raise InputError(f"{path} does not exist.", "Check the name.")
     if not path.is_file():
@@ -48,5 +49,5 @@ def reader_of(path: Path) -> str | None:
 
 
 def read(path: Path, hints: Hints) -> Recording:
-    """Open a file, a bag's folder, or a folder of numbered .npz files."""
+    """Open a file, a bag's folder, or a folder of numbered NumPy files."""
     return import_module(f"{__name__}.{reader_of(path) or 'npz_folder'}").read(path, hints)

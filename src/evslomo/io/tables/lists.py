@@ -14,9 +14,11 @@ from evslomo.io.tables.columns import name_words, parse_name
 from evslomo.io.tables.text import cells, header_cells, is_comment, number, separator
 from evslomo.io.tables.units import MICROSECONDS, named_unit
 
-_PLAIN = "Write one time a line, as a plain number without thousands separators or units."
+START_WORDS, END_WORDS = {"start", "begin"}, {"end", "stop"}
+_PLAIN = "Write one time a line, as a plain number such as 1234.5, with its unit in a first line."
+_ODD_TIME = r"\d[\d\s.,:/T+-]*\d\s?([mnuµ]?s|Z)?"  # A time of day, groups of digits, or a unit.
 _GROUPED = r"[1-9]\d{0,2}[.,]\d{3}"  # 1,500 or 1.500: one and a half, or fifteen hundred.
-_NO_VALUE = r"(?i)\W*(nan|inf(inity)?|n/?a|null|none|#\S+|\d[\d.,]*)\W*"
+_NO_VALUE = r"(?i)\W*(nan|inf(inity)?|n/?a|null|none|#\S+|\d[\d.,\uff0e]*)\W*"
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +80,7 @@ def _header(path: Path, above: Sequence[str], width: int, lacks_a_cell: bool) ->
     for depth, line in enumerate(lines):
         names = header_cells(line) if width > 1 or lacks_a_cell else [line]
         fits = len(names) == width or (lacks_a_cell and len(names) > width)
-        if fits and any(parse_name(name)[0] == "t" for name in names):
+        if fits and _name_times(names):
             if depth and not is_comment(lines[0]) and re.search(r"\d", lines[0]):
                 raise _no_number(path, lines[0])
             if units or not all(named_unit(w) for name in names for w in name_words(name)):
@@ -87,6 +89,20 @@ def _header(path: Path, above: Sequence[str], width: int, lacks_a_cell: bool) ->
         elif not depth and not is_comment(line) and re.fullmatch(_NO_VALUE, line):
             raise _no_number(path, line)
     return units
+
+
+def _name_times(names: list[str]) -> bool:
+    words = set(name_words(" ".join(names)))
+    bounded = len(names) > 1 and words & START_WORDS and words & END_WORDS
+    return bool(bounded) or any(parse_name(name)[0] == "t" for name in names)
+
+
+def odd_time(path: Path, rows: list[list[str]]) -> InputError | None:
+    """The error for rows whose times are no plain numbers, if the last has such a cell."""
+    cells = (cell for row in rows[-1:] for cell in row if number(cell) is None)
+    odd = next((cell for cell in cells if re.fullmatch(_ODD_TIME, cell)), None)
+    fault = f"The times in {path}, such as {odd!r}, are no plain numbers."
+    return InputError(fault, _PLAIN) if odd else None
 
 
 def _no_number(path: Path, line: str) -> InputError:
@@ -111,7 +127,8 @@ def _data_rows(path: Path, lines: Sequence[str]) -> dict[int, list[str]]:
     rows = {n: row for n, line in enumerate(lines) if not is_comment(line) and (row := cells(line))}
     numbered = [n for n, row in rows.items() if _places(row)]
     if not numbered:
-        raise InputError(f"{path} holds no times.", f"{_PLAIN} Save it as UTF-8.")
+        empty = InputError(f"{path} holds no times.", f"{_PLAIN} Save it as UTF-8.")
+        raise odd_time(path, list(rows.values())) or empty
     typical = numbered[len(numbered) // 2]
 
     def is_data(n: int) -> bool:

@@ -9,12 +9,11 @@ import numpy as np
 
 from evslomo.core import InputError, warn
 from evslomo.io.tables.columns import name_words, parse_name
-from evslomo.io.tables.lists import NumberTable, read_table
+from evslomo.io.tables.lists import END_WORDS, START_WORDS, NumberTable, odd_time, read_table
 from evslomo.io.tables.units import LATEST_US, MICROSECONDS, frame_units
 
 _MKV_TIMECODES = r"(?im)^#\s*time(code|stamp) format v[24]"  # These are in milliseconds.
 _LONGEST_GAP_S = 2  # A layout's seconds are not believed if all frames are further apart.
-_START_WORDS, _END_WORDS = {"start", "begin"}, {"end", "stop"}
 _EXPOSURE_WORDS = {"exposure", "exposures", "exp", "shutter"}
 
 
@@ -22,14 +21,17 @@ _EXPOSURE_WORDS = {"exposure", "exposures", "exp", "shutter"}
 class FrameTimes:
     """The middle and the length of each frame's exposure, as a file lists them.
 
-    `values` are the middles in the file's own unit, which is the first of `units`. Where there are
-    several, the file leaves that open. `exposures_us` is None where it gives none.
+    `values` are in the file's own unit, which is the first of `units`. Where there are several,
+    the file leaves that open. `exposures` are in `exposure_unit`, or else in that of the values.
+    `shift` is how many half exposures lie between a value and the middle.
     """
 
     path: Path
     values: np.ndarray
     units: list[str]
-    exposures_us: np.ndarray | None = None
+    exposures: np.ndarray | None = None
+    exposure_unit: str | None = None
+    shift: int = 0
 
     @classmethod
     def of(cls, path: Path, values: np.ndarray, unit: str | None) -> "FrameTimes":
@@ -42,11 +44,19 @@ class FrameTimes:
 
     @property
     def times_us(self) -> np.ndarray:
-        return _microseconds(self.path, self.values, self.units[0])
+        times_us = _microseconds(self.path, self.values, self.units[0])
+        exposures_us = self.exposures_us
+        return times_us if exposures_us is None else times_us + self.shift * (exposures_us // 2)
+
+    @property
+    def exposures_us(self) -> np.ndarray | None:
+        if self.exposures is None:
+            return None
+        return _microseconds(self.path, self.exposures, self.exposure_unit or self.units[0])
 
     def __getitem__(self, part: slice) -> "FrameTimes":
-        exposures_us = None if self.exposures_us is None else self.exposures_us[part]
-        return replace(self, values=self.values[part], exposures_us=exposures_us)
+        exposures = None if self.exposures is None else self.exposures[part]
+        return replace(self, values=self.values[part], exposures=exposures)
 
 
 def read_times(path: str | Path, unit: str | None = None) -> np.ndarray:
@@ -61,12 +71,14 @@ def read_frame_times(
 
     Beside a column of times, a table may have one of exposures; or it has their starts and ends.
     """
-    starts, ends = table.named(_START_WORDS), table.named(_END_WORDS)
+    starts, ends = table.named(START_WORDS), table.named(END_WORDS)
     if len(starts) > 1:  # Those of the exposure, rather than of the readout.
         starts, ends = ([c for c in s if c in table.named(_EXPOSURE_WORDS)] for s in (starts, ends))
     lengths = [c for c in table.named(_EXPOSURE_WORDS) if c not in starts + ends]
     lengths = [c for c in lengths if not _looks_like_times(table, c)]
     bounded = len(starts) == len(ends) == 1
+    if bounded and table.unit(ends[0]) not in (None, table.unit(starts[0])):
+        raise InputError(f"The starts and ends in {table.path} differ in unit.", "Make them alike.")
     column = starts[0] if bounded else _time_column(table, lengths, unit)
 
     if re.search(_MKV_TIMECODES, table.title):
@@ -84,18 +96,18 @@ def read_frame_times(
         return listed
 
     if bounded:
-        exposures_us = _column_us(table, ends[0], listed.units[0]) - listed.times_us
-    elif length_unit := table.unit(lengths[0]):
-        exposures_us = _column_us(table, lengths[0], length_unit)
+        exposure_unit = None
+        exposures = table.values(ends[0], stated) - listed.values
+    elif exposure_unit := table.unit(lengths[0]):
+        exposures = table.values(lengths[0], exposure_unit)
     else:
         name = table.names[lengths[0]]
         warn(f"{table.path}: the column {name} was left out, as it names no unit like {name}_us.")
         return listed
-    if exposures_us.min() < 0:
+    if min(exposures) < 0:
         raise InputError(f"An exposure in {table.path} ends before it starts.", "Correct it.")
-    shift = (column in starts) - (column in ends)  # In halves of the exposure, to its middle.
-    halves = exposures_us.astype(object) * (shift / (2 * _scale(listed.units[0])))
-    return replace(listed, values=listed.values + halves, exposures_us=exposures_us)
+    shift = (column in starts) - (column in ends)
+    return replace(listed, exposures=exposures, exposure_unit=exposure_unit, shift=shift)
 
 
 def read_exposures(path: Path, count: int) -> np.ndarray:
@@ -197,6 +209,8 @@ def _time_column(table: NumberTable, lengths: list[int], unit: str | None) -> in
     (column,) = fitting
     values = table.columns[column]
     numbers_frames = column in counters and len(values) > 2 and values[0] in (0, 1)
+    if numbers_frames and (error := odd_time(table.path, table.rows)):
+        raise error
     # Beside an empty cell, a unit may be that cell's.
     if numbers_frames and table.title and (table.lacks_a_cell or not (unit or table.unit(column))):
         raise InputError(

@@ -20,7 +20,8 @@ LATEST_US = 2**52  # The year 2112 on the Unix clock.
 _LONGEST_US = 12 * 3600e6  # No recording of events lasts longer.
 _CHANCE_TIMES = 20  # More different times do not all end in 000 by chance.
 _USUAL_INTERVALS_US = (200, 2e6)  # From 5,000 frames a second down to one in two seconds.
-_WINDOWS_TICKS = (1e17, 1e18)  # Today on the clocks of Windows and .NET, which count 100 ns.
+TICK_US = 0.1  # What the clocks of Windows and .NET count.
+_WINDOWS_TICKS = (1e17, 1e18)  # Today on those clocks.
 
 
 def named_unit(word: str) -> str | None:
@@ -105,10 +106,7 @@ def frame_units(path: Path, times: np.ndarray) -> list[str]:
     """
     latest = float(np.abs(times).max())
     if _WINDOWS_TICKS[0] <= latest < _WINDOWS_TICKS[1]:
-        raise InputError(
-            f"The times in {path} look like ticks of 100 ns.",
-            "Divide them by 10 and subtract the first, or pass --timestamps-unit ns.",
-        )
+        raise ticks_error(path, "ns")
     step = abs(float(np.median(np.diff(times)))) if len(times) > 1 else 0.0
     usual = [unit for unit, scale in MICROSECONDS.items() if is_usual_interval(step * scale)]
     if np.all(times % 1 == 0):
@@ -122,6 +120,13 @@ def frame_units(path: Path, times: np.ndarray) -> list[str]:
 
 def is_usual_interval(interval_us: float) -> bool:
     return _USUAL_INTERVALS_US[0] <= interval_us <= _USUAL_INTERVALS_US[1]
+
+
+def ticks_error(path: Path, other_unit: str) -> InputError:
+    return InputError(
+        f"The times in {path} look like ticks of 100 ns.",
+        f"Subtract the first and divide them by 10, or pass --timestamps-unit {other_unit}.",
+    )
 
 
 def unit_question(path: Path, step: float, units: list[str]) -> InputError:

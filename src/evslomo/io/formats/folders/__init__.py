@@ -5,6 +5,7 @@ That covers plain folders of frames, scene folders and the sequences of most dat
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -12,23 +13,24 @@ from typing import NamedTuple
 import numpy as np
 
 from evslomo.core import FrameStream, InputError, Recording, warn
-from evslomo.io.formats import npz
+from evslomo.io.formats import npz, npz_folder
 from evslomo.io.formats.folders import ergb
+from evslomo.io.formats.folders.names import times_in_names
 from evslomo.io.formats.unread import refuse_if_known
 from evslomo.io.hints import Hints
-from evslomo.io.images import list_images, read_images
+from evslomo.io.images import IMAGE_SUFFIXES, list_images, read_images
+from evslomo.io.search import VIDEO_SUFFIXES
 from evslomo.io.tables.lists import read_table
 from evslomo.io.tables.text import number
 from evslomo.io.tables.times import FrameTimes, read_exposures, read_frame_times
 
 # In the order in which they are looked for. {side} is DSEC's left or right.
-_IMAGE_FOLDERS = (
-    "images_corrected", "processed_images", "images", "imgs",
-    "images/{side}/rectified", "images/{side}/distorted", ".",
-)  # fmt: skip
-_LISTS = [
-    f"{name}.{kind}" for name in ("timestamp", "timestamps", "times") for kind in ("txt", "csv")
-]
+_IMAGE_FOLDERS = ("images_corrected", "processed_images", "images", "imgs")
+_LAST_RESORTS = ("frames", "img")  # Beside other images, these are more likely an output.
+_LISTS, _EXPOSURE_LISTS = (
+    [f"{name}.{kind}" for name in names for kind in ("txt", "csv")]
+    for names in (("timestamp", "timestamps", "times"), ("exposure", "exposures"))
+)
 _DATASET_LISTS = (
     "images/{side}/exposure_timestamps.txt", "images/timestamps.txt", "images_timestamps.txt",
 )  # fmt: skip
@@ -39,7 +41,7 @@ _EVENT_SUFFIXES = (
     ".txt", ".csv", ".tsv", ".mat", ".es", ".pkl",
 )  # fmt: skip
 _TEXT = (".txt", ".csv", ".tsv")
-_LEAST_NAMED_STEP = 200  # Smaller whole steps between the numbers in names count frames.
+_NO_EVENTS = {".gif", ".html", ".json", ".md", ".py", ".xml", ".yaml"}
 
 
 class Parts(NamedTuple):
@@ -60,12 +62,14 @@ def read(path: Path, hints: Hints) -> Parts:
         frames = _frames(images)
         times = None if hints.timestamps else _find_times(path, images, events, hints)
     elif events:
-        return Parts(Recording(name), None, events)
+        others = (e for e in sorted(path.glob("[!.]*")) if e not in (events, events.parent))
+        unread = [e.name for e in others if e.is_dir() or e.suffix.lower() in VIDEO_SUFFIXES]
+        return Parts(Recording(name, unread=tuple(unread)), None, events)
     else:
         raise _no_recording(path)
 
     if hints.wants_events:
-        _report_other_events(path, hints)
+        _report_other_events(path, images[0].parent, hints)
     if events and events.is_dir() and not hints.timestamps:
         frames, times = ergb.paired(frames, times, events, hints)
     if times is None and not hints.timestamps:
@@ -73,7 +77,8 @@ def read(path: Path, hints: Hints) -> Parts:
             f"{images[0].parent} has images but no timestamp.txt.",
             "Add one with a time in microseconds on each line, or pass a file with --timestamps.",
         )
-    if exposures := _first_file(images[0].parent, ["exposure.txt", "exposures.txt"]):
+    exposures = _first_file(images[0].parent, _EXPOSURE_LISTS) or _first_file(path, _EXPOSURE_LISTS)
+    if exposures:
         frames = replace(frames, exposures_us=read_exposures(exposures, len(frames)))
     return Parts(Recording(name, frames).with_files(images[0].parent, exposures), times, events)
 
@@ -84,28 +89,34 @@ def events_in(path: Path, hints: Hints) -> Path | None:
 
 
 def _event_places(path: Path, hints: Hints) -> list[Path]:
-    named = [file for file in _event_like_files(path) if file.stem.lower() == "events"]
-    named.sort(key=lambda file: _EVENT_SUFFIXES.index(file.suffix.lower()))
-    folders = [path / name for name in _EVENT_FOLDERS if any((path / name).glob("[!.]*.npz"))]
-    return [*folders, *named, *path.glob(f"events/{_side(path, hints)}/events.h5")]
+    folders = _present(path, _EVENT_FOLDERS)
+    of_gaps = [folder for folder in folders if npz_folder.event_files(folder)]
+    homes = [path, *(f for f in folders if f not in of_gaps), path / "events" / _side(path, hints)]
+    names = [f"events{suffix}" for suffix in _EVENT_SUFFIXES]
+    return [*of_gaps, *(file for home in homes for file in _present(home, names))]
 
 
-def _event_like_files(path: Path) -> list[Path]:
-    """Those that could hold events. Text could be anything, so its name must say so."""
-    files = (file for file in path.glob("[!.]*") if file.suffix.lower() in _EVENT_SUFFIXES)
-    return sorted(f for f in files if f.suffix.lower() not in _TEXT or "event" in f.name.lower())
-
-
-def _report_other_events(path: Path, hints: Hints) -> None:
-    places = _event_places(path, hints)
-    if others := places[1:] if places else _event_like_files(path):
-        names = ", ".join(other.name for other in others[:3])
+def _report_other_events(path: Path, images: Path, hints: Hints) -> None:
+    """Name what could hold events but is not read."""
+    if places := _event_places(path, hints):
+        others = places[1:]
+    else:
+        entries = sorted(entry for folder in {path, images} for entry in folder.glob("[!.]*"))
+        others = [entry for entry in entries if entry != images and _could_hold_events(entry)]
+        if path.name.lower() in (*_IMAGE_FOLDERS, *_LAST_RESORTS):
+            others += _event_places(path.parent, Hints())
+    if others:
+        names = ", ".join(os.path.relpath(other, path) for other in others[:3])
         warn(f"{path}: {names} was not read. If it holds the events, pass it with --events.")
 
 
-def is_our_output(listed: Path) -> bool:
-    """Whether a list of times lies among images that are named as evslomo names them."""
-    return listed.name == "timestamp.txt" and any(listed.parent.glob("000000.*"))
+def _could_hold_events(entry: Path) -> bool:
+    """Text and folders could be anything, so their names must say so."""
+    suffix = entry.suffix.lower()
+    if suffix in IMAGE_SUFFIXES | VIDEO_SUFFIXES | _NO_EVENTS:
+        return False
+    is_binary = suffix in _EVENT_SUFFIXES and suffix not in _TEXT
+    return is_binary or bool(re.search("(?i)event|dvs", entry.name))
 
 
 def _side(path: Path, hints: Hints) -> str:
@@ -118,17 +129,25 @@ def _side(path: Path, hints: Hints) -> str:
     return side
 
 
-def _first_file(folder: Path, names: list[str]) -> Path | None:
-    """The first of these that a folder has, in any letter case."""
-    present = {name.lower(): name for name in os.listdir(folder)}  # noqa: PTH208 (far quicker)
-    return next((folder / present[name] for name in names if name in present), None)
+def _present(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Those of these that a folder has, in any letter case."""
+    entries = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (far quicker)
+    spellings = {entry.lower(): entry for entry in sorted(entries)}
+    return [folder / spellings[name] for name in names if name in spellings]
+
+
+def _first_file(folder: Path, names: Sequence[str]) -> Path | None:
+    return next(iter(_present(folder, names)), None)
 
 
 def _find_images(path: Path, hints: Hints) -> list[Path]:
     """Those of the first folder that has any; one with its own list of times comes first."""
-    places = (path / name.format(side=_side(path, hints)) for name in _IMAGE_FOLDERS)
-    folders = list(filter(Path.is_dir, places))
+    of_dsec = [path / "images" / _side(path, hints) / kind for kind in ("rectified", "distorted")]
+    folders = list(filter(Path.is_dir, [*_present(path, _IMAGE_FOLDERS), *of_dsec, path]))
     found = [images for images in map(list_images, folders) if images]
+    if not found:
+        folders += filter(Path.is_dir, _present(path, _LAST_RESORTS))
+        found = [images for images in map(list_images, folders) if images]
     found.sort(key=lambda images: (len(images) < 2, not _first_file(images[0].parent, _LISTS)))
     images = found[0] if found else []
     for folder in [] if images else folders:
@@ -184,19 +203,4 @@ def _find_times(
     if rate := _first_file(path, ["fps.txt"]):  # The input of vid2e.
         fps = float(next(iter(read_table(rate).columns.values()))[0])
         return FrameTimes.of(rate, np.arange(len(images)) / max(fps, 1e-9), "s")
-    return _times_in_names(images, unit)
-
-
-def _times_in_names(images: list[Path], unit: str | None) -> FrameTimes | None:
-    """The one number in the names that rises and does not merely count, if there is one."""
-    rows = [re.findall(r"\d+(?:\.\d+)?", image.stem) for image in images]
-    if len(rows) < 2 or len(set(map(len, rows))) > 1:
-        return None
-    fitting = []
-    for column in zip(*rows, strict=True):
-        values = np.array([number(cell) for cell in column])
-        steps, is_whole = np.diff(values), "." not in "".join(column)
-        is_unix = values[0] > 10**12  # In milliseconds or finer.
-        if min(steps) > 0 and (not is_whole or is_unix or min(steps) >= _LEAST_NAMED_STEP):
-            fitting.append(values)
-    return FrameTimes.of(images[0].parent, fitting[0], unit) if len(fitting) == 1 else None
+    return times_in_names(images, unit)

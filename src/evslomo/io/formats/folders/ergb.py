@@ -22,7 +22,7 @@ def paired(
     """Leave out the last images that have no time, or the times that have no image."""
     files, is_hs_ergb = event_files(events), events.name == _HS_ERGB_EVENTS
     if times is None:
-        times_us = _times_between(events, files, time_unit(events, files, hints), len(frames))
+        times_us = _times_between(events, files, len(frames), hints)
         return frames, FrameTimes.of(events, times_us, "us")
     spare = len(times.values) - len(frames)
     if spare < 0 and is_hs_ergb:
@@ -31,7 +31,7 @@ def paired(
     if spare <= 0:
         return frames, times
     skipped = 0 if is_hs_ergb else spare
-    if not is_hs_ergb and (first := next(file_ends(files[: len(frames) - 1]), None)):
+    if not is_hs_ergb and (first := next(file_ends(files[: len(frames) - 1], hints), None)):
         middle_us = to_microseconds(first[1], time_unit(events, files, hints)).mean()
         before = np.searchsorted(times.times_us, middle_us, "right") - 1
         skipped = int(np.clip(before - first[0], 0, spare))
@@ -41,10 +41,11 @@ def paired(
     return frames, times[skipped : skipped + len(frames)]
 
 
-def _times_between(path: Path, files: list[Path], unit: str, count: int) -> np.ndarray:
+def _times_between(path: Path, files: list[Path], count: int, hints: Hints) -> np.ndarray:
     """Where file n follows frame n, that frame lies between the events of files n - 1 and n."""
     near: dict[int, list[int]] = {}
-    for number, ends in file_ends(files):
+    unit = time_unit(path, files, hints)
+    for number, ends in file_ends(files, hints):
         for frame, time_us in enumerate(to_microseconds(ends, unit).tolist(), number):
             near.setdefault(frame, []).append(time_us)
     if not near or abs(len(files) - count) > 1:

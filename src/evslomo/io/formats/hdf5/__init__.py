@@ -14,9 +14,13 @@ from evslomo.io.formats.extras import VERSION_KEY, check_version, with_extras
 from evslomo.io.formats.hdf5 import events as hdf5_events
 from evslomo.io.formats.hdf5 import frames as hdf5_frames
 from evslomo.io.formats.hdf5.access import datasets_below, opened, whole
+from evslomo.io.frame_unit import confirmed_unit
 from evslomo.io.hints import Hints
+from evslomo.io.tables.units import to_microseconds
 
 _OUR_NAMES = {"/events", "/frames", "/triggers", "/mask"}
+_EVENTS_FORM = "events must be datasets named x, y, t and p in one group"
+_FRAMES_FORM = "frames must be (N, H, W) or (N, H, W, 3) in uint8 or uint16, beside frame_ts"
 
 
 def read(path: Path, hints: Hints) -> Recording:
@@ -28,24 +32,33 @@ def _search(path: Path, file: h5py.File, hints: Hints) -> Recording:
     datasets = list(datasets_below(file))
     tables, stacks = hdf5_events.find_tables(datasets), hdf5_frames.find_stacks(datasets, hints)
     table, stack = hints.choose_streams(path, tables, stacks)
-    frames = hdf5_frames.read_frames(path, file, stack, stacks[stack], hints) if stack else None
+    frames = listed = None
+    if stack:
+        frames, listed = hdf5_frames.read_frames(path, file, stack, stacks[stack], hints)
+    in_doubt = listed is not None and len(listed.units) > 1
     if not table and not frames:
         raise InputError(
             f"{path} holds no events, only: {', '.join(islice(file, 8)) or 'nothing'}.",
-            "Store datasets named x, y, t and p in one group; and frames beside frame_ts.",
+            f"To be read, {_EVENTS_FORM}, and {_FRAMES_FORM}.",
         )
     if hints.wants_frames and not frames and (odd := [d.name for d in datasets if d.ndim > 2]):
-        warn(f"{path}: {odd[0]} was not read; frames must be uint8 or uint16, with their times.")
+        warn(f"{path}: {odd[0]} was not read; {_FRAMES_FORM}.")
 
     recording = Recording(path.name)
     used = {f"/{hdf5_events.OFFSET}", f"/{hdf5_events.TRIGGERS}"}
     used |= {stack, stacks[stack] or stack} if stack else set()
     if table and hints.wants_events:
-        with_frames = replace(hints, frames=frames, frames_timed=not hints.timestamps)
+        with_frames = replace(hints, frames=frames, frames_timed=not (hints.timestamps or in_doubt))
         events_hints = with_frames if frames else hints
         recording = hdf5_events.read_events(path, file, tables[table], events_hints)
         used |= {name for name, _ in tables[table].columns}
-    return replace(recording, frames=frames, unread=tuple(_unread(file, used)))
+    if frames and listed and in_doubt:
+        unit = confirmed_unit(listed, recording.events)
+        frames = replace(frames, times_us=to_microseconds(frames.times_us, unit))
+    unread = tuple(_unread(file, used))
+    if hints.wants_events and not table and unread:
+        warn(f"{path}: {', '.join(unread[:3])} was not read; {_EVENTS_FORM}.")
+    return replace(recording, frames=frames, unread=unread)
 
 
 def _unread(group: h5py.Group, used: set[str]) -> Iterator[str]:

@@ -72,5 +72,9 @@ def datasets_below(group: h5py.Group, depth: int = 0) -> Iterator[h5py.Dataset]:
             yield from datasets_below(member, depth + 1)
 
 
+def is_column(dataset: h5py.Dataset) -> bool:
+    return dataset.shape[1:] in ((), (1,))
+
+
 def own_name(dataset: h5py.Dataset) -> str:
     return dataset.name.rpartition("/")[2]

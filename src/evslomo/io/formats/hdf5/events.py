@@ -1,7 +1,7 @@
 """The events of an HDF5 file, found by their shape rather than by the dataset that they are from.
 
 They are a group with columns named like x, y, t and p, a dataset with such fields, or a dataset
-named `events` with four columns.
+named like `events` with four columns.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from evslomo.io.formats.blocks import (
     index_events,
     join_triggers,
 )
-from evslomo.io.formats.hdf5.access import checked, ends, opened, own_name, whole
+from evslomo.io.formats.hdf5.access import checked, ends, is_column, opened, own_name, whole
 from evslomo.io.hints import Hints, parse_size
 from evslomo.io.tables.columns import as_events, column_order, named_columns
 from evslomo.io.tables.units import event_unit
@@ -46,14 +46,15 @@ def find_tables(datasets: Sequence[h5py.Dataset]) -> dict[str, Table]:
     """By the name of their group or dataset."""
     tables = {}
     for group in dict.fromkeys(dataset.parent.name for dataset in datasets):
-        flat = [d for d in datasets if d.parent.name == group and d.ndim == 1]
+        flat = [d for d in datasets if d.parent.name == group and is_column(d)]
         if found := named_columns([own_name(dataset) for dataset in flat]):
-            tables[group] = Table([(flat[n].name, ...) for n in found[0]], found[1])
+            columns = [(d.name, ... if d.ndim == 1 else np.s_[:, 0]) for d in flat]
+            tables[group] = Table([columns[n] for n in found[0]], found[1])
     for dataset in datasets:
         fields = dataset.dtype.names or ()
         if found := named_columns(fields):
             tables[dataset.name] = Table([(dataset.name, fields[n]) for n in found[0]], found[1])
-        elif own_name(dataset) == "events" and dataset.shape[1:] == (4,):
+        elif "event" in own_name(dataset).lower() and dataset.shape[1:] == (4,):
             tables[dataset.name] = Table([(dataset.name, None)])
     return tables
 

@@ -11,12 +11,12 @@ import numpy as np
 from evslomo.core import FrameStream, InputError, Size
 from evslomo.core.events import COLUMN_NAMES
 from evslomo.core.limits import check_frame_size
-from evslomo.io.formats.hdf5.access import checked, opened, own_name, whole
+from evslomo.io.formats.hdf5.access import checked, is_column, opened, own_name, whole
 from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
 from evslomo.io.tables.columns import name_words, parse_name
 from evslomo.io.tables.times import FrameTimes
-from evslomo.io.tables.units import MICROSECONDS, is_usual_interval, unit_question
+from evslomo.io.tables.units import MICROSECONDS
 
 EACH_FRAME = "/images"  # event_utils' group, whose datasets have an attribute `timestamp`.
 _WORDS_OF_TIMES = {*COLUMN_NAMES["t"], *MICROSECONDS, "frame", "frames", "image", "images"}
@@ -49,10 +49,9 @@ def _is_image(shape: tuple[int, ...], dtype: np.dtype) -> bool:
 def _times_of(stack: h5py.Dataset, datasets: Sequence[h5py.Dataset]) -> str | None:
     """A list as long as the stack, in its group or the one above, that is named only as times."""
     allowed = _WORDS_OF_TIMES | set(name_words(own_name(stack)))
+    lists = [d for d in datasets if is_column(d) and len(d) == len(stack)]
     for group in (stack.parent.name, stack.parent.parent.name):
-        for listed in (
-            d for d in datasets if d.parent.name == group and d.shape == stack.shape[:1]
-        ):
+        for listed in (d for d in lists if d.parent.name == group):
             name = own_name(listed)
             if parse_name(name)[0] == "t" and set(name_words(name)) <= allowed:
                 return listed.name
@@ -61,30 +60,25 @@ def _times_of(stack: h5py.Dataset, datasets: Sequence[h5py.Dataset]) -> str | No
 
 def read_frames(
     path: Path, file: h5py.File, name: str, listed: str | None, hints: Hints
-) -> FrameStream | None:
+) -> tuple[FrameStream | None, FrameTimes | None]:
+    """The frames, timed by the first of the units that their list of times may have; that list."""
     if isinstance(file[name], h5py.Group):
         images = [image for image in file[name].values() if "timestamp" in image.attrs]
         places = [Place(image.name, ()) for image in images]
         times = np.ravel([image.attrs["timestamp"] for image in images])
     else:
         places = [Place(name, n) for n in range(len(file[name]))]
-        times = np.asarray(listed and whole(path, file, listed))
+        times = np.asarray(listed and whole(path, file, listed)).ravel()
     if not places:
-        return None
+        return None, None
     from_opencv = places[0].name.startswith(_FROM_OPENCV)
-    if hints.timestamps:
-        times_us = np.arange(len(places))
-    else:
+    timing, times_us = None, np.arange(len(places))
+    if not hints.timestamps:
         usual = "s" if from_opencv and times.dtype.kind == "f" else None
         unit = hints.use("timestamps_unit") or parse_name(listed or "")[1] or usual
-        times_us = _microseconds(FrameTimes.of(path, times, unit))
-    return frames_at(path, file, places, times_us, np.zeros_like(times_us), from_opencv)
-
-
-def _microseconds(times: FrameTimes) -> np.ndarray:
-    if len(times.units) > 1 and not is_usual_interval(step := np.median(np.diff(times.times_us))):
-        raise unit_question(times.path, step, times.units)
-    return times.times_us
+        timing = FrameTimes.of(path, times, unit)
+        times_us = timing.times_us
+    return frames_at(path, file, places, times_us, np.zeros_like(times_us), from_opencv), timing
 
 
 def frames_at(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evslomo.core import DamagedInput, FrameStream, InputError, Recording, warn
+from evslomo.core import ALL_TIME, DamagedInput, FrameStream, InputError, Recording, warn
 from evslomo.io.formats.blocks import Damaged, index_events, report_damage
 from evslomo.io.formats.ros import events as ros_events
 from evslomo.io.formats.ros import messages as ros_messages
@@ -20,6 +20,8 @@ from evslomo.io.formats.ros.ros2_bag import Ros2Bag, SqliteBag
 from evslomo.io.formats.stamps import Stamp, stamped_frames
 from evslomo.io.hints import Hints
 from evslomo.io.images import describe, read_alike
+
+_UNIX_US = 10**15  # The year 2001.
 
 
 class _Picture(NamedTuple):
@@ -109,6 +111,8 @@ def _frames(bag: Bag, topic: str, pictures: list[_Picture], lead_us: int) -> Fra
             "their arrival in the bag, which is later and less even than their exposure."
         )
         times_us = [picture.arrival_us for picture in pictures]
+    elif max(times_us) > _UNIX_US:  # Some drivers leave the first stamps unset.
+        times_us = [time_us or ALL_TIME.end_us for time_us in times_us]
     timed = zip(pictures, times_us, strict=True)
     stamps = [picture.stamp._replace(time_us=time_us - lead_us) for picture, time_us in timed]
     read = partial(_read_images, bag, topic, [picture.cursor for picture in pictures])
