@@ -20,7 +20,6 @@ from evslomo.events.contrast import fit_contrast, sample_gaps
 _SAMPLE_EVENTS = 8_000_000  # take about a tenth of a second to read
 _FEWEST_GAPS = 3
 _STRETCHES = 8  # in the whole sample; a hot pixel must fire in half of them
-_UNDONE_EVENTS = 1  # a pixel and gap, where the events are. Noise of 10 Hz gives a quarter.
 _FLICKER_SHARE = 0.25  # of the spans, in which a flicker must show
 
 
@@ -100,8 +99,7 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
         blurs.append(Blur.of(gap))
         return gap
 
-    fitted = fit_contrast(filter(None, map(examined, gaps(recording, sample))))
-    contrast = _kept_for_vibration(fitted, coarse_gaps)
+    contrast = fit_contrast(filter(None, map(examined, gaps(recording, sample))))
     unbroken = [coarse for coarse in coarse_gaps if coarse.silence < LONG_SILENCE] or coarse_gaps
     shares = [share for coarse in unbroken if (share := completeness([coarse], contrast))]
     return replace(
@@ -117,21 +115,6 @@ def _fewer(sample: list[int], gap_events: int) -> list[int]:
     """Some of a sample of gaps, where reading the events of them all would be slow."""
     count = min(max(_SAMPLE_EVENTS // max(gap_events, 1), _FEWEST_GAPS), len(sample))
     return [sample[round(turn)] for turn in np.linspace(0, len(sample) - 1, count)]
-
-
-def _kept_for_vibration(fitted: Contrast, coarse_gaps: Sequence[CoarseGap]) -> Contrast:
-    """The fitted contrast, raised towards the usual one as far as the frames cannot tell it.
-
-    Events that go to and fro add up to little but their errors, so the fit finds them useless
-    and gives steps near zero, which would erase the motion.
-    """
-    on, off = (sum(getattr(gap, name).sum() for gap in coarse_gaps) for name in ("on", "off"))
-    undone = sum(np.sum((gap.on + gap.off) * gap.undone) for gap in coarse_gaps)
-    least = (1 - fitted.fit) * (Contrast().on + Contrast().off)
-    if fitted.on + fitted.off >= least or undone <= _UNDONE_EVENTS * (on + off):
-        return fitted
-    # With these steps, the events add up to no change.
-    return fitted._replace(on=float(least * off / (on + off)), off=float(least * on / (on + off)))
 
 
 def survey_events(
