@@ -88,3 +88,13 @@ def record(scene, events=None):
     times_us = range(0, END_US + 1, GAP_US)
     images = [picture(scene, time_us) for time_us in times_us]
     return Recording.from_arrays(images, times_us, watch(scene) if events is None else events)
+
+
+def paused(recording, pause_us, at_us=100_000):
+    def later(times_us):
+        return times_us + pause_us * (times_us > at_us)
+
+    events = Events.concatenate(recording.events)
+    events = Events(events.x, events.y, later(events.t), events.p)
+    images = [frame.image for frame in recording.frames]
+    return Recording.from_arrays(images, later(recording.frames.times_us), events)

@@ -41,6 +41,15 @@ def test_dropped_frames_are_counted_and_placed():
     assert (facts.width, facts.height, facts.channels, facts.bits) == (6, 4, 1, 16)
 
 
+def test_a_pause_is_neither_dropped_frames_nor_lost_events():
+    found = evslomo.inspect(make.paused(make.record(make.pan()), 3_600_000_000), rig="none")
+    assert (found.frames.fps, found.frames.dropped) == (25, 0)
+    assert found.as_dict()["frames"]["pauses"] == [(80_000, 3_600_120_000)]
+    assert found.advice == [
+        "The recording pauses from 0.080 to 3600.120 s. Slow motion leaves pauses out."
+    ]
+
+
 def test_a_sound_recording_needs_no_advice():
     found = evslomo.inspect(make.record(make.pan()))
     assert found.advice == []

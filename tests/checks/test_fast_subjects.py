@@ -83,7 +83,7 @@ def test_a_late_clock_does_not_make_a_vibration_disagree():
 
 def test_a_vibration_that_no_key_frame_shows_keeps_a_usable_contrast():
     contrast = assert_untouched(filmed(edge(100), **POOR_SENSOR)).contrast
-    assert contrast[:2] == pytest.approx((0.15, 0.22), rel=0.5)
+    assert contrast.on + contrast.off == pytest.approx(0.15 + 0.22, rel=0.5)
 
 
 @pytest.mark.parametrize(

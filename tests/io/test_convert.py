@@ -93,6 +93,15 @@ def test_events_alone_become_a_video(cli, tmp_path):
     assert "evslomo convert EVENTS --fps" in refusal.stderr
 
 
+def test_a_video_of_events_leaves_out_an_hours_pause(tmp_path):
+    events = Events.from_arrays([3, 5, 9], [2, 2, 4], [0, 1500, 3_600_000_700], [1, 1, 1])
+    alone = Recording("events", events=EventStream.from_events(events, Size(16, 8)))
+    with pytest.warns(evslomo.InputWarning, match="for 3,600 s after picture 2"):
+        evslomo.convert(alone, tmp_path / "a.mkv", fps=1000)
+    drawn = [np.argwhere(f.image[..., 2] < 100) for f in evslomo.open(tmp_path / "a.mkv").frames]
+    assert np.array(drawn).tolist() == [[[2, 3]], [[2, 5]], [[4, 9]]]
+
+
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [

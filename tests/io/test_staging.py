@@ -169,3 +169,52 @@ def test_a_kill_leaves_the_earlier_output(tmp_path):
     """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
     assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "demo -o a.mp4",
+        "simulate --frames 2 --size 8x8 -o a.mp4",
+        "simulate --frames 2 --size 8x8 -o a.npy",
+        "convert scene -o a.tiff",
+        "interpolate scene -o a.mxf",
+        "train guided -o a.safetensors",
+    ],
+)
+def test_no_verb_makes_a_folder_that_is_named_like_a_file(cli, scene, monkeypatch, words):
+    monkeypatch.chdir(scene.parent)
+    done = cli(*words.split())
+    assert (done.returncode, words.split()[-1] in done.stderr) == (1, True)
+    assert list(scene.parent.iterdir()) == [scene]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "inspect scene --report scene/events.npz",
+        "interpolate scene -o scene/images",
+        "interpolate scene -o slow --frame-log scene/images/times.csv",
+        "evaluate scene --csv scene/images/timestamp.txt",
+        "align scene/images --events scene/events.npz -o scene/images/rig.json",
+    ],
+)
+def test_no_verb_changes_what_its_source_means(cli, scene, monkeypatch, words):
+    monkeypatch.chdir(scene.parent)
+    before, done = contents(scene.parent), cli(*words.split(), "--overwrite")
+    assert (done.returncode, "the input" in done.stderr) == (1, True)
+    assert contents(scene.parent) == before
+
+
+def test_a_folder_is_replaced_where_paths_cannot_tell_mount_points(tmp_path, monkeypatch):
+    """As on Windows with Python 3.11."""
+    monkeypatch.delattr(Path, "is_mount")
+    write_frames(frames(3), tmp_path / "out", fps=25)
+    assert write_frames(frames(1), tmp_path / "out", fps=25, overwrite=True) == 1
+
+
+def test_frames_that_share_one_array_are_each_written(tmp_path):
+    image = np.zeros((256, 256), np.uint8)
+    write_frames((Frame(n, np.add(image, 1, image)) for n in range(20)), tmp_path / "out", fps=25)
+    written = evslomo.open(tmp_path / "out", timestamps_unit="us").frames
+    assert [frame.image.mean() for frame in written] == list(range(1, 21))

@@ -78,6 +78,17 @@ def test_panels_show_where_a_frame_fails_to_explain_its_events(tmp_path):
     assert unexplained[40, 34].max() > 100 and unexplained[:25].max() < 10
 
 
+def test_panels_say_why_a_gap_fell_back(monkeypatch):
+    texts = []
+    monkeypatch.setattr(cv2, "putText", lambda _, text, *rest: texts.append(text))
+    recording = replace(record(ball(lambda t: 20 + t)), events=None)
+    next(panels(recording, evslomo.interpolate(recording, times=[20_000], model="fade")))
+    assert texts[-2:] == [
+        "Left unexplained: not judged",
+        "0.020000 s, from frames alone: no events",
+    ]
+
+
 def test_panels_need_no_events():
     recording = replace(record(ball(lambda t: 20 + t)), events=None)
     assert [(tiles(s.image)[1] == 255).all() for s in panels(recording, recording.frames)] == [

@@ -41,10 +41,10 @@ def rewrite(source: Recording | str | Path, output: Path, options: ConvertOption
         _write_event_video(source, target, options)
         return
     hdf5 = output.suffix.lower() in (".h5", ".hdf5")
-    if not hdf5 and (names_a_file(output) or target.is_stack):
+    if not hdf5 and names_a_file(output):
         raise InputError(
-            f"{output} names a {output.suffix} file, which convert does not write.",
-            "Name a .h5 file; a folder, which will hold images/ and events.npz; or a video.",
+            f"{output}: a recording cannot be written as a {output.suffix} file.",
+            "Name a .h5 file, or a folder, which will hold images/ and events.npz.",
         )
     for field in fields(EventVideoOptions):
         if getattr(options, field.name) != field.default:

@@ -10,6 +10,7 @@ from evslomo.api.train_options import TrainOptions
 from evslomo.core import InputError, Recording
 from evslomo.io.images import IMAGE_SUFFIXES
 from evslomo.io.search import CAMERA_SUFFIXES, VIDEO_SUFFIXES, search, split_of
+from evslomo.io.staging import check_folder_name
 from evslomo.models.plugins import Plugin
 from evslomo.training import loop
 from evslomo.training.checkpoint import CHECKPOINT, read_checkpoint
@@ -47,6 +48,7 @@ def choose_recipe(
     recipe: str | Path | Recipe | None, run: Path, options: TrainOptions
 ) -> tuple[Recipe, str]:
     """The recipe with the options applied, and its name if it is a packaged one."""
+    check_folder_name(run)
     model = options.model
     if not model and isinstance(recipe, str | Path) and Plugin.parse(recipe):
         recipe, model = None, str(recipe)

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from evslomo.checks.inspection import Inspection
+from evslomo.core import Span
 
 _POOR_AGREEMENT = 0.6  # Aligned DAVIS recordings give 0.87 or more.
 _LEAST_OVERLAP = 0.9
-_SILENCE_US, _SILENCE_EVENTS = 10_000, 100  # A pause must be this long, and lack so many events.
+_SILENCE_US, _SILENCE_EVENTS = 10_000, 100  # A silence must be this long, and lack so many.
 _LISTED = 5
 
 
@@ -28,6 +29,13 @@ def _on_frames(found: Inspection) -> Iterator[str]:
             f"Frames seem to be missing after frame {places}{more}, counting from 0. The output "
             "stays even in time, but is less exact there. Record to a faster disk."
         )
+    if frames.pauses:
+        start_s, end_s = ((time_us - found.origin_us) / 1e6 for time_us in frames.pauses[0])
+        more = f" and {len(frames.pauses) - 1} more times" if frames.pauses[1:] else ""
+        yield (
+            f"The recording pauses from {start_s:.3f} to {end_s:.3f} s{more}. Slow motion leaves "
+            "pauses out."
+        )
 
 
 def _on_events(found: Inspection) -> Iterator[str]:
@@ -35,9 +43,7 @@ def _on_events(found: Inspection) -> Iterator[str]:
     if not events.count:
         yield "There are no events, so motion is guessed from frames. Add them with --events."
     silence = events.longest_silence
-    if silence and silence.duration_us > max(
-        _SILENCE_US, 1e6 * _SILENCE_EVENTS / events.mean_rate_hz
-    ):
+    if silence and _is_unusual(silence, found):
         start_s = (silence.start_us - found.event_origin_us) / 1e6
         yield (
             f"No event comes for {silence.duration_us / 1e3:,.0f} ms from {start_s:.3f} s. "
@@ -56,6 +62,14 @@ def _on_events(found: Inspection) -> Iterator[str]:
             f"Light flickers at {found.flicker_hz:.0f} Hz; its events are removed, and those of "
             "moving things kept. Film in daylight or with flicker-free lamps."
         )
+
+
+def _is_unusual(silence: Span, found: Inspection) -> bool:
+    """Whether events are missing for long, while the frames go on."""
+    least_us = max(_SILENCE_US, 1e6 * _SILENCE_EVENTS / found.events.mean_rate_hz)
+    middle_us = sum(silence) // 2 - found.event_origin_us + found.origin_us
+    paused = any(start_us < middle_us < end_us for start_us, end_us in found.frames.pauses)
+    return silence.duration_us > least_us and not paused
 
 
 def _on_both(found: Inspection) -> Iterator[str]:

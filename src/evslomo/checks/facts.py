@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from evslomo.checks.pauses import is_pause, usual_interval_us
 from evslomo.core import EventStream, FrameStream, Size, Span
 
 _RATE_BINS = 256
@@ -77,7 +78,10 @@ class EventFacts:
 
 @dataclass(frozen=True)
 class FrameFacts:
-    """`fps` and `exposure_us` are medians. `dropped` frames are missing after `dropped_after`."""
+    """`fps` and `exposure_us` are medians.
+
+    `dropped` frames are missing after `dropped_after`; those of the `pauses` do not count.
+    """
 
     count: int = 0
     first_us: int | None = None
@@ -90,14 +94,17 @@ class FrameFacts:
     exposure_us: int | None = None
     dropped: int = 0
     dropped_after: list[int] = field(default_factory=list)
+    pauses: list[Span] = field(default_factory=list)
 
     @classmethod
     def of(cls, frames: FrameStream | None) -> "FrameFacts":
         if not frames:
             return cls()
         [image], times = frames.read([0]), frames.times_us
-        interval_us = frames.interval_us if len(frames) > 1 else None
+        interval_us = usual_interval_us(times) if len(frames) > 1 else None
+        paused = np.flatnonzero(is_pause(times)).tolist() if interval_us else []
         missing = np.maximum(np.ceil(np.diff(times) / (interval_us or 1) - _DROPPED), 0)
+        missing[paused] = 0
         return cls(
             len(frames),
             int(times[0]),
@@ -109,6 +116,7 @@ class FrameFacts:
             exposure_us=int(np.median(frames.exposures_us)) or None,
             dropped=int(missing.sum()),
             dropped_after=np.flatnonzero(missing).tolist(),
+            pauses=[Span(*times[n : n + 2].tolist()) for n in paused],
         )
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ from evslomo.checks.blur import Blur
 from evslomo.checks.flicker import Flicker, find_flicker, without_flicker
 from evslomo.checks.hot_pixels import HotPixels, without_hot
 from evslomo.checks.mosaic import Mosaic, pooled
+from evslomo.checks.pauses import is_pause
 from evslomo.checks.repairs import FLICKER, HOT_PIXELS, MOSAIC, Box, Repair
 from evslomo.checks.sampling import window_us
 from evslomo.checks.switches import ALL_CHECKS, Checks
@@ -80,9 +81,11 @@ def survey(recording: Recording, checks: Checks = ALL_CHECKS) -> Survey:
     if (stream := recording.events) is None:
         return Survey(checks)
     times_us = recording.key_frames.times_us
-    first = Span(*times_us[:2].tolist())
+    paused = is_pause(times_us)
+    sample = [i for i in sample_gaps(recording) if not paused[i]] or [int(paused.argmin())]
+    first = Span(*times_us[sample[0] : sample[0] + 2].tolist())
     count = sum(map(len, stream.read(first)))
-    sample, rate_hz = _fewer(sample_gaps(recording), count), 1e6 * count / first.duration_us
+    sample, rate_hz = _fewer(sample, count), 1e6 * count / first.duration_us
     whole = (Span(*times_us[i : i + 2].tolist()) for i in sample)
     defects = survey_events(
         stream, [Span(a, a + window_us(rate_hz, b - a)) for a, b in whole], checks

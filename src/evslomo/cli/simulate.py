@@ -31,7 +31,10 @@ def simulate(
 ) -> None:
     """Turn a video or photographs into a scene folder with simulated events."""
     from evslomo.io.hints import given_size
+    from evslomo.io.output import Target
 
+    if Target(output).container:
+        raise evslomo.InputError(f"{output} cannot hold events.", "Name a folder or a .h5 file.")
     sensor = evslomo.Sensor(on=threshold, off=threshold, noise_hz=noise)
     recording = evslomo.simulate(
         source, sensor=sensor, seed=seed, size=given_size(size), frames=frames, skip=skip

@@ -22,7 +22,7 @@ _PART_OF_A_SOURCE = re.compile(
 """The names that readers look for in a folder. Others, such as slow.mp4, may be written there."""
 _FILE_SUFFIX = re.compile(
     r"\.([a-z][a-z\d]{2}|3g[p2]|aedat4?|apng|avif|cine|fits|h26\d|h5|hdf5|heic|hevc|html|jpeg"
-    r"|json|m2ts|mcap|mj?peg|ts|webp|zarr)",
+    r"|json|m2ts|mcap|mj?peg|pt|safetensors|tiff|ts|web[mp]|xlsx|yaml|zarr)",
     re.IGNORECASE,
 )
 
@@ -30,6 +30,13 @@ _FILE_SUFFIX = re.compile(
 def names_a_file(path: Path) -> bool:
     """Whether the user would expect a file of this name: slow.mxf, but not slow.v2 or slow.0.5x."""
     return bool(_FILE_SUFFIX.fullmatch(path.suffix)) and not path.is_dir()
+
+
+def check_folder_name(path: Path) -> None:
+    if names_a_file(path):
+        raise InputError(
+            f"{path} is named like a file, but this output is a folder.", "Leave out the extension."
+        )
 
 
 def check_output(
@@ -46,6 +53,8 @@ def check_output(
     For an output that is a folder, `holds` is a regular expression for the relative paths of its
     files: an existing folder is replaced only if it has no other file.
     """
+    if holds is not None:
+        check_folder_name(Path(path))
     target = Path(path).resolve()
     home = _home(target)
     if not home.is_dir() or not os.access(home, os.W_OK):

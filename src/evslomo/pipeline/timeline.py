@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from evslomo.checks.pauses import is_pause, usual_interval_us
 from evslomo.core import InputError, Recording, warn
 from evslomo.core.limits import check_output_frames
 from evslomo.core.recording import KEY_US
@@ -15,8 +16,6 @@ from evslomo.io.tables.times import read_output_times
 from evslomo.pipeline.ramp import auto_ramp, table_ramp
 
 DEFAULT_FACTOR = 8
-# A gap is a pause in the recording if it is both this long and this many usual intervals.
-_PAUSE_US, _PAUSE_INTERVALS = 2_000_000, 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +49,9 @@ class Timeline:
         if self.times is not None:
             return _listed(recording, self.times)
         normal_us = 1e6 / playback_rate(recording, playback_fps)
-        parts = []
+        interval_us, parts = usual_interval_us(recording.whole.key_frames.times_us), []
         for keys_us, part in _stretches(recording):
-            step_us = self._step_us(keys_us, _usual_interval_us(recording))
+            step_us = self._step_us(keys_us, interval_us)
             if self.ramp is None:
                 parts.append(_evenly(int(keys_us[0]), *part.window_us, step_us))
             elif self.needs_events:
@@ -88,20 +87,8 @@ def output_times(
 def playback_rate(recording: Recording, given: float | str | None) -> float:
     """Frames a second of the video: as given, or else the input's."""
     if given is None:
-        return 1e6 / _usual_interval_us(recording)
+        return 1e6 / usual_interval_us(recording.whole.key_frames.times_us)
     return positive(given, "--playback-fps")
-
-
-def _pauses(keys_us: np.ndarray) -> np.ndarray:
-    """For each gap, whether the recording paused in it."""
-    intervals_us = np.diff(keys_us)
-    usual_us = np.quantile(intervals_us, 0.5, method="lower")
-    return intervals_us > max(_PAUSE_US, _PAUSE_INTERVALS * usual_us)
-
-
-def _usual_interval_us(recording: Recording) -> float:
-    keys_us = recording.whole.key_frames.times_us
-    return float(np.median(np.diff(keys_us)[~_pauses(keys_us)]))
 
 
 def _stretches(recording: Recording) -> list[tuple[np.ndarray, Recording]]:
@@ -112,7 +99,7 @@ def _stretches(recording: Recording) -> list[tuple[np.ndarray, Recording]]:
             times_us,
             recording.between(max(int(times_us[0]), first_us), min(int(times_us[-1]), last_us)),
         )
-        for times_us in np.split(keys_us, np.flatnonzero(_pauses(keys_us)) + 1)
+        for times_us in np.split(keys_us, np.flatnonzero(is_pause(keys_us)) + 1)
         if times_us[0] <= last_us and times_us[-1] >= first_us
     ]
     if not parts:  # The window lies inside a pause, so that is what the user wants to see.

@@ -77,7 +77,7 @@ def panels(
         flow = dis_flow(now, end) - dis_flow(now, start)
         blank = np.zeros(gap.grid.shape, np.float32)
         explanation = getattr(frame, "explanation", None) or Explanation(blank, blank)
-        share = "" if explanation.share is None else f": {1 - explanation.share:.0%}"
+        share = "not judged" if explanation.share is None else f"{1 - explanation.share:.0%}"
         surface = time_surface(events, gap.grid, frame.time_us, recent_us)
         images = {
             "Input": shown,
@@ -87,9 +87,11 @@ def panels(
             "Background subtraction of the input": foreground,
             "Time surface": cropped(surface),
             "Flow of the result": flow_picture(flow, half_px=max(flow_size) / 100),
-            f"Left unexplained{share}": cropped(_heat(explanation.unexplained)),
+            f"Left unexplained: {share}": cropped(_heat(explanation.unexplained)),
         }
         caption = f"{seconds(frame.time_us - shaping.origin_us)} s"
+        if fallback := getattr(frame, "fallback", None):
+            caption += f", from frames alone: {fallback}"
         yield Frame(frame.time_us, side_by_side(images, caption, columns=4))
 
 

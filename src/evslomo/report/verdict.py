@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evslomo.scoring.results import Evaluation, Result, Row
 
-_GRADES = {38: "very close to", 32: "close to", 27: "visibly unlike, in places,", 0: "far from"}
+_GRADES = {38: "very close to", 32: "close to", 27: "in places far from", 0: "far from"}
 _FRAMES_ALONE = ("flow", "fade")
 _ALIKE_DB = 0.2  # A smaller difference cannot be seen.
 _MOST_SCENES = 8  # With more, a terminal gets only the means and the scenes that lose.
