@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evslomo.api.interpolate_files import interpolate_files as interpolate_files
     from evslomo.api.open import open as open
     from evslomo.api.simulate import simulate as simulate
+    from evslomo.api.track import track as track
     from evslomo.api.train import train as train
     from evslomo.core import Events as Events
     from evslomo.core import Frame as Frame
@@ -46,6 +47,7 @@ _HOMES = {
     "interpolate_files": "api.interpolate_files",
     "open": "api.open",
     "simulate": "api.simulate",
+    "track": "api.track",
     "train": "api.train",
 }
 __all__ = list(_HOMES)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,8 +29,12 @@ def plot(
     x: ArrayLike,
     series: Mapping[str, ArrayLike],
     x_range: tuple[float, float] | None = None,
+    broken: bool = False,
 ) -> Plot:
-    """Lines over a shared, rising `x`. NaNs are left out, and long lines keep their extremes."""
+    """Lines over a shared, rising `x`. NaNs are left out, and long lines keep their extremes.
+
+    A `broken` line stops at NaNs; a "|" stands between its parts.
+    """
     x = np.asarray(x, float)
     ys = {name: np.asarray(y, float) for name, y in series.items()}
     x_range = x_range or (float(x[0]), float(x[-1] if x[-1] > x[0] else x[0] + 1))
@@ -43,7 +48,10 @@ def plot(
         kept = _extremes(y)
         across, down = np.interp(x[kept], x_range, (0, 100)), np.interp(y[kept], y_range, (100, 0))
         points = [f"{u:.2f},{v:.1f}" for u, v in zip(across, down, strict=True)]
-        lines[name] = " ".join(points[:1] + points)  # A lone point shows only if it is doubled.
+        breaks = np.flatnonzero(broken * np.diff(np.cumsum(np.isnan(y))[kept])) + 1
+        parts = (points[start:end] for start, end in pairwise([0, *breaks, len(points)]))
+        # A lone point shows only if it is doubled.
+        lines[name] = "|".join(" ".join(part[:1] + part) for part in parts)
     x_ticks, y_ticks = _ticks(x_range, (0, 100)), _ticks(y_range, (100, 0))
     return Plot(title, x_label, x_range, x_ticks, y_ticks, lines)
 

@@ -1,0 +1,132 @@
+"""Knowing a point again in a later key frame, by how it looked in an earlier one.
+
+A point that its first template always finds cannot drift. Places are in a `SizedGap`'s pixels.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from evslomo.models.tracker import Tracker
+from evslomo.models.tracker.follow import match
+from evslomo.models.tracker.network import ARM_PX
+from evslomo.models.tracker.patches import SIDE, Queries
+from evslomo.tracking.footage import SizedGap
+from evslomo.tracking.registration import Patch, patch_of
+
+_REACH_PX = 3 * SIDE // 4 + 1  # of a patch's corners as it turns
+_ABSENT_PX = 1.0  # The network's spread is above this where the point is not.
+_GOOD_MISFIT = 0.2  # A patch that fits so well lies on one body.
+_CAPTURE_PX = 3.0  # that registration may move from its guess
+_SAME_PX = 1.0  # within which registration and the network mean the same place
+_LEAST_SPREAD_PX = 0.03
+# The pixels at the point may differ by so many levels, and by a share of their contrast. Beyond
+# that something covers the point, although its surroundings still show.
+_SPOT_PX, _SPOT_LEVELS, _SPOT_SHARE = 2, 18, 0.6
+_SEARCHED_PX = 6  # the radius of the patch that is slid over a frame
+_RIVAL = 1.5  # The best place must differ this many times less than any other.
+
+
+class Sighting(NamedTuple):
+    """A point in a key frame. `angle` counts from where it was named.
+
+    `spread` is the uncertainty of this sighting alone, and `error` includes that of the template.
+    """
+
+    place: np.ndarray
+    angle: float
+    spread: float
+    error: float
+
+
+class Template:
+    """The surroundings of a point where it was `seen` in a gap's first (0) or last (1) frame."""
+
+    def __init__(self, gap: SizedGap, key: int, seen: Sighting) -> None:
+        self.seen = seen
+        self._patch = Patch(gap.image(key), gap.to_frame(seen.place), gap.scale)
+        self._spot = _pixels(gap, key, seen.place, _SPOT_PX)
+        self._searched = _pixels(gap, key, seen.place, _SEARCHED_PX)
+        corner = np.rint(seen.place).astype(int) - _REACH_PX
+        columns, rows = (
+            np.arange(start, start + 2 * _REACH_PX + 1).clip(0, side - 1)
+            for start, side in zip(corner, gap.size, strict=True)
+        )
+        self.keys = gap.tracked.keys[np.ix_([key, 1 - key], rows, columns)]
+        self.point = seen.place - corner
+
+    def registered(self, gap: SizedGap, key: int, guess: Sighting) -> Sighting | None:
+        """The point near a guess, if the patch around it is all but unchanged."""
+        turn = guess.angle - self.seen.angle
+        fit = self._patch.fit(gap.image(key), gap.to_frame(guess.place), turn)
+        place, spread = gap.from_frame(fit.place), fit.spread / gap.scale
+        near = np.hypot(*(place - guess.place)) < _CAPTURE_PX
+        if not (near and fit.misfit < _GOOD_MISFIT and spread < _ABSENT_PX):
+            return None
+        return self.sighting(place, fit.angle, spread)
+
+    def sighting(self, place: np.ndarray, turn: float, spread: float) -> Sighting:
+        spread = max(spread, _LEAST_SPREAD_PX)
+        return Sighting(place, self.seen.angle + turn, spread, np.hypot(spread, self.seen.error))
+
+    def confirmed(self, gap: SizedGap, key: int, matched: Sighting) -> Sighting | None:
+        """What the network found, made more precise; None if the point itself does not show."""
+        if matched.spread > _ABSENT_PX or not gap.shows(matched.place):
+            return None
+        fit = self.registered(gap, key, matched)
+        if fit and np.hypot(*(fit.place - matched.place)) < _SAME_PX:
+            share = matched.spread**2 / (matched.spread**2 + fit.spread**2)
+            place = matched.place + share * (fit.place - matched.place)
+            turn = matched.angle + share * (fit.angle - matched.angle) - self.seen.angle
+            return self.sighting(place, turn, min(fit.spread, matched.spread))
+        spot = _pixels(gap, key, matched.place, _SPOT_PX, matched.angle - self.seen.angle)
+        allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
+        return matched if np.abs(spot - self._spot).mean() < allowed else None
+
+    def likeliest(
+        self, gap: SizedGap, key: int, near: np.ndarray, reach_px: int
+    ) -> np.ndarray | None:
+        """The place within reach that looks most like the point, if no other comes close."""
+        area = _pixels(gap, key, near, reach_px + _SEARCHED_PX)
+        differences = cv2.matchTemplate(area, self._searched, cv2.TM_SQDIFF)
+        offsets = np.dstack(np.indices(differences.shape)[::-1]) - reach_px
+        differences[~gap.shows(near + offsets)] = np.inf
+        best = np.unravel_index(differences.argmin(), differences.shape)
+        elsewhere = np.abs(offsets - offsets[best]).max(-1) > 2 * _SEARCHED_PX
+        clear = _RIVAL * differences[best] < differences[elsewhere].min(initial=np.inf)
+        return near + offsets[best] if clear else None
+
+
+def matched(
+    tracker: Tracker, gap: SizedGap, key: int, asked: Sequence[tuple[Template, Sighting]]
+) -> list[Sighting]:
+    """Where the network finds each template in a key frame, from a guess within a few pixels."""
+    if not asked:
+        return []
+    # The templates stand one below the other, as the key frames of a made-up gap.
+    source = gap.tracked._replace(keys=np.concatenate([each.keys for each, _ in asked], axis=1))
+    tops = np.arange(len(asked)) * (2 * _REACH_PX + 1)
+    queries = Queries(
+        np.zeros(len(asked), int),
+        np.array([each.point for each, _ in asked]) + np.outer(tops, (0, 1)),
+        np.array([guess.place for _, guess in asked]),
+        np.array([guess.angle - each.seen.angle for each, guess in asked]),
+        np.full(len(asked), float(key)),
+    )
+    seen = match(tracker, gap.tracked, queries, source)
+    spreads = np.sqrt(np.linalg.inv(seen.information)[:, [0, 1], [0, 1]].sum(1))
+    return [
+        template.sighting(pose[:2], pose[2] / ARM_PX, spread)
+        for (template, _), pose, spread in zip(asked, seen.poses, spreads, strict=True)
+    ]
+
+
+def _pixels(
+    gap: SizedGap, key: int, place: np.ndarray, radius_px: int, turn: float = 0
+) -> np.ndarray:
+    """float32 from 0 to 255, in colour if the frames are."""
+    image = gap.image(key)
+    patch = patch_of(image, gap.to_frame(place), radius_px, gap.scale, np.exp(1j * turn))
+    return patch.astype(np.float32) * np.float32(255 / np.iinfo(image.dtype).max)
