@@ -25,18 +25,18 @@ def main() -> None:
     add("--scenes", type=Path, default=DATA / "scenes", help="the dataset root to score")
     add("--frames", type=int, default=9, help="frames from the start of each scene; 0 for all")
     add("--photos", type=Path, default=DATA / "photos", help="photographs to train on")
-    add("--minutes", type=float, default=0.75, help="processor time of each training run")
+    add("--minutes", type=float, default=30, help="processor time of each training run")
     add("-o", "--output", type=Path, default=REPOSITORY / "docs/results", help="gets OUTPUT.md too")
     add("--runs", type=Path, default=REPOSITORY / "runs/experiments", help="for trained weights")
     add("--shipped", nargs="+", choices=plan.SHIPPED, default=[], help="run only these")
-    add("--trained", nargs="+", choices=plan.VARIANTS, default=[], help="run only these")
+    add("--trained", nargs="+", choices=plan.VARIANTS, default=[], help="or ablations")
     options = parser.parse_args()
     if not options.minutes > 0:
         parser.error("--minutes must be more than 0")
     if options.frames and options.frames < max(plan.SKIPS) + 2:
         parser.error(f"--frames must be 0, or at least {max(plan.SKIPS) + 2}")
     if not options.shipped and not options.trained:
-        options.shipped, options.trained = plan.SHIPPED, plan.VARIANTS
+        options.shipped, options.trained = plan.SHIPPED, plan.ARCHITECTURES
 
     torch.set_num_threads(1)  # Threads that wait for each other use processor time too.
     cv2.setNumThreads(1)

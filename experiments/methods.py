@@ -12,11 +12,11 @@ import evslomo
 from evslomo.core import Recording
 from evslomo.io.images import list_images, read_image, write_images
 from evslomo.models import Model
-from evslomo.pipeline import SlowMotion
 from evslomo.scoring.protocols import Protocol
 from evslomo.scoring.withhold import withhold
 from experiments.store import Record
 
+_MEASURES = ("psnr", "ssim", "moving_psnr", "colour_error")
 Method = Model | None
 """None stands for ffmpeg's `minterpolate`."""
 
@@ -51,7 +51,7 @@ def score(method: Method, scenes: list[Recording], skip: int, share: float = 1.0
         else:
             done = evslomo.evaluate(scene, protocol=protocol, models=[method])
         record = done.records()[-1]
-        measures = {name: round(record[name], 4) for name in ("psnr", "ssim")}
+        measures = {name: record[name] and round(record[name], 4) for name in _MEASURES}
         rows.append(
             {"scene": scene.name, "skip": skip, "events": share, **measures}
             | {name: record[name] for name in ("frames", "fallback_gaps", "parameters")}
@@ -65,5 +65,6 @@ def rebuilt(method: Method, scene: Recording, skip: int, index: int) -> np.ndarr
     if method is None:
         with _minterpolated(scene, skip) as folder:
             return read_image(list_images(folder)[index])
-    [frame] = SlowMotion(withhold(scene, skip)[0], scene.key_frames.times_us[[index]], method)
+    times_us = scene.key_frames.times_us[[index]]
+    [frame] = evslomo.interpolate(withhold(scene, skip)[0], times=times_us, model=method)
     return frame.image

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from statistics import fmean
 
 import jinja2
 
@@ -23,18 +24,19 @@ def page_files(folder: Path) -> dict[Path, str]:
     """The text of the page, which lies beside the folder of results, and of each plot."""
     results = Results.read(folder)
     page = _TEMPLATES.get_template("page.md.jinja").render(r=results, plan=plan, folder=folder.name)
-    plots = {folder / f"{measure}.svg": _plot(results, measure) for measure in _PLOTS}
+    plotted = _PLOTS if results.architectures else ()
+    plots = {folder / f"{measure}.svg": _plot(results, measure) for measure in plotted}
     return {folder.with_name(f"{folder.name}.md"): page} | plots
 
 
 def _plot(results: Results, measure: str) -> str:
     """PSNR over a logarithmic axis. Positions run from 0 to 1, rightwards and upwards."""
     methods = [("skips", name) for name in plan.SHIPPED if name != plan.FFMPEG]
-    methods += [("trained", name) for name in plan.ARCHITECTURES]
+    methods += [("trained", name) for name in results.architectures]
     values = sorted(
-        (results.mean(*method), math.log10(cost), *method)
+        (fmean(results.mean(*method, group=g) for g in results.groups), math.log10(cost), *method)
         for method in methods
-        if (cost := results.mean(*method, measure))
+        if (cost := fmean(results.mean(*method, measure, group=g) for g in results.groups))
     )
     scores, costs, *_ = zip(*values, strict=True)
     low, high = math.floor(min(scores) - 0.3), math.ceil(max(scores) + 0.3)

@@ -1,7 +1,6 @@
-"""Reading the result files, and deciding which differences count."""
+"""Reading the result files, and deciding which runs are worth a table."""
 
 import json
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from statistics import fmean
@@ -14,7 +13,7 @@ EXPECTED = {
     "skips": plan.SHIPPED,
     "thinned": plan.USE_EVENTS,
     "wheel": plan.SHIPPED,
-    "trained": tuple(plan.VARIANTS),
+    "subjects": tuple(name for name in plan.SHIPPED if name != plan.FFMPEG),
 }
 
 
@@ -31,13 +30,18 @@ class Results:
 
     @classmethod
     def read(cls, folder: Path) -> "Results":
-        files: dict[str, dict[str, Any]] = {experiment: {} for experiment in EXPECTED}
+        paths = {
+            experiment: {name: folder / experiment / f"{name}.json" for name in names}
+            for experiment, names in EXPECTED.items()
+        }
         remedy = "Run the experiments without --shipped and --trained."
-        for experiment, names in EXPECTED.items():
-            for name in names:
-                if not (path := folder / experiment / f"{name}.json").exists():
-                    raise InputError(f"The page needs {path}, which is missing.", remedy)
-                files[experiment][name] = json.loads(path.read_text("utf-8"))
+        if missing := [p for part in paths.values() for p in part.values() if not p.exists()]:
+            raise InputError(f"The page needs {missing[0]}, which is missing.", remedy)
+        paths["trained"] = {path.stem: path for path in folder.glob("trained/*.json")}
+        files = {
+            experiment: {name: json.loads(path.read_text("utf-8")) for name, path in part.items()}
+            for experiment, part in paths.items()
+        }
         inputs = [file["inputs"] for part in files.values() for file in part.values()]
         for key in ("data", "photos", "minutes"):
             if len({json.dumps(each[key]) for each in inputs if key in each}) > 1:
@@ -46,7 +50,7 @@ class Results:
 
     @property
     def scenes(self) -> list[str]:
-        return [row["scene"] for row in self.rows("trained", "ea-vfi")]
+        return [row["scene"] for row in self.rows("skips", "fade")]
 
     @property
     def groups(self) -> list[str]:
@@ -61,59 +65,23 @@ class Results:
         return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
 
     def mean(self, experiment: str, name: str, measure: str = "psnr", **wanted: Any) -> float:
-        return fmean(row[measure] for row in self.rows(experiment, name, **wanted))
-
-    def trained(self, names: Iterable[str], group: str, stage: str | None = None) -> float:
-        """The mean PSNR of these training runs."""
-        return fmean(self.mean("trained", name, group=group, stage=stage) for name in names)
+        """Over the scenes that have the measure; 0 if none has."""
+        values = [row[measure] for row in self.rows(experiment, name, **wanted)]
+        return fmean([value for value in values if value is not None] or [0])
 
     @property
-    def spread(self) -> float:
-        """The largest difference in a group's PSNR that a change of seed alone has made.
+    def architectures(self) -> list[str]:
+        return [name for name in plan.ARCHITECTURES if name in self.files["trained"]]
 
-        One figure serves all groups, as two seeds can land close together in one by chance.
-        """
-        return max(
-            abs(self.trained([first], group) - self.trained([second], group))
-            for first, second in plan.SEED_PAIRS
+    @property
+    def ablations(self) -> list[str]:
+        """Those that learned something, if the model that they are compared with did."""
+        return [name for name in plan.ABLATIONS if self.learned(name) and self.learned("ea-vfi")]
+
+    def learned(self, name: str) -> bool:
+        """Whether this run exists, and beats a cross-fade clearly in every group of scenes."""
+        return name in self.files["trained"] and all(
+            self.mean("trained", name, group=group)
+            >= self.mean("skips", "fade", group=group) + plan.LEARNED_DB
             for group in self.groups
         )
-
-    def verdict(self, difference_db: float, words: tuple[str, str] = ("better", "worse")) -> str:
-        """The difference, with the word for its sign only if it exceeds the spread."""
-        if abs(difference_db) <= self.spread:
-            return f"{difference_db:+.2f}, no finding"
-        return f"**{difference_db:+.2f}, {words[difference_db < 0]}**"
-
-    def claims(self, group: str) -> dict[str, str]:
-        """For each of the papers' claims, our verdict on the difference that should be positive."""
-        shipped = {name: self.mean("skips", name, group=group) for name in plan.SHIPPED}
-        thinned = self.mean("thinned", "efi-net", group=group, events=0.1)
-        short = {name: self.trained([name], group) for name in plan.VARIANTS}
-        full, plain = (self.trained(pair, group) for pair in plan.SEED_PAIRS)
-        synthesis = self.trained(["time-lens"], group, "synthesis")
-        differences = {
-            "Shipped EFI-Net beats EDI": shipped["efi-net"] - shipped["edi"],
-            "Shipped EFI-Net beats frames alone (`flow`)": shipped["efi-net"] - shipped["flow"],
-            "It still does with 10 % of the events": thinned - shipped["flow"],
-            "EA-VFI beats VFIT": full - short["vfit"],
-            "EA-VFI beats Time Lens": full - short["time-lens"],
-            "Attention helps EA-VFI": full - plain,
-            "EA-VFI's encoder beats Sep-STS": full - short["sep-sts"],
-            "More bins help (32 against 8)": short["bins-32"] - short["bins-8"],
-            "Time Lens beats its synthesis module": short["time-lens"] - synthesis,
-        }
-        words = ("agrees", "disagrees")
-        return {claim: self.verdict(db, words) for claim, db in differences.items()}
-
-    def ranking(self, names: Sequence[str], group: str) -> str:
-        """Best first, with > only where the step to the next exceeds the spread."""
-        scores = {name: self.trained([name], group) for name in names}
-        best, *rest = order = sorted(names, key=lambda name: -scores[name])
-        words = [f"`{best}`"]
-        for above, name in zip(order, rest, strict=False):
-            words += [
-                ">" if scores[above] - scores[name] > self.spread else "≈",
-                f"`{name}`",
-            ]
-        return " ".join(words)

@@ -2,13 +2,11 @@
 
 import subprocess
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import patch
 
-import evslomo
 from evslomo.api.train import gather
 from evslomo.core import Recording
 from evslomo.io.images import write_image
@@ -16,11 +14,11 @@ from evslomo.models import load_model
 from evslomo.models.papers.time_lens import STAGES
 from evslomo.pipeline.fingerprint import fingerprint
 from evslomo.training import loop
-from evslomo.training.recipe import Recipe, load_recipe
+from evslomo.training.recipe import load_recipe
 from experiments import plan
 from experiments.methods import Method, rebuilt, score
-from experiments.scenes import dataset, spinning_wheel
-from experiments.store import Record, commit, keep, source_digest, sources
+from experiments.scenes import dataset, fast_subjects, spinning_wheel
+from experiments.store import Record, keep, source_digest
 
 _PICTURED_FRAME = 6  # the middle of the second gap
 
@@ -48,31 +46,30 @@ class Experiments:
         return {"frames": self.frames, "digest": fingerprint(seen)}
 
     def shipped(self, name: str) -> None:
-        """A shipped model or a baseline: at each skip, on thinned events, and on the wheel."""
+        """A shipped model or a baseline: at each skip, on thinned events, wheels and subjects."""
         method, identity = _shipped(name)
 
-        def measured(rows: list[list[Record]]) -> Record:
-            made_at = {} if method is None else {"commit": commit(sources(name))}
-            return made_at | {"rows": [row for part in rows for row in part]}
+        def run(experiment: str, inputs: Record, rows: Callable[[], list[Record]]) -> None:
+            path = self.output / experiment / f"{name}.json"
+            keep(path, identity | inputs, lambda: {"rows": rows()})
 
-        def wheel() -> Record:
+        def skips() -> list[Record]:
+            return [row for skip in plan.SKIPS for row in score(method, self.scenes, skip)]
+
+        def thinned() -> list[Record]:
+            parts = (score(method, self.scenes, plan.SKIP, share) for share in plan.EVENT_SHARES)
+            return [row for part in parts for row in part]
+
+        def wheel() -> list[Record]:
             self._picture(name, method)
-            return measured([score(method, list(map(spinning_wheel, plan.WHEELS)), plan.SKIP)])
+            return score(method, list(map(spinning_wheel, plan.WHEELS)), plan.SKIP)
 
-        keep(
-            self.output / f"skips/{name}.json",
-            identity | {"data": self.data, "skips": plan.SKIPS},
-            lambda: measured([score(method, self.scenes, skip) for skip in plan.SKIPS]),
-        )
+        run("skips", {"data": self.data, "skips": plan.SKIPS}, skips)
         if name in plan.USE_EVENTS:
-            shares = plan.EVENT_SHARES
-            keep(
-                self.output / f"thinned/{name}.json",
-                identity | {"data": self.data, "skip": plan.SKIP, "shares": shares},
-                lambda: measured([score(method, self.scenes, plan.SKIP, s) for s in shares]),
-            )
-        wheels = {"skip": plan.SKIP, "wheels": list(plan.WHEELS)}
-        keep(self.output / f"wheel/{name}.json", identity | wheels, wheel)
+            run("thinned", {"data": self.data, "shares": plan.EVENT_SHARES}, thinned)
+        run("wheel", {"wheels": list(plan.WHEELS)}, wheel)
+        if method is not None:  # ffmpeg makes frames only at even times.
+            run("subjects", {"scenes": plan.SUBJECT_SCENES}, lambda: _on_subjects(method))
 
     def _picture(self, name: str, method: Method) -> None:
         scene, folder = spinning_wheel(plan.PICTURED_WHEEL), self.output / "wheel"
@@ -85,47 +82,35 @@ class Experiments:
     def trained(self, name: str) -> None:
         """Train a variant from scratch and score it; Time Lens also after each of its modules."""
         variant = plan.VARIANTS[name]
-        budget = (f"minutes={self.minutes}", "steps=1000000000", "validation=0", "checks=1")
-        recipe = load_recipe(variant.recipe, [*plan.EQUAL_TERMS, *budget, *variant.overrides])
-        training = {
-            "source": source_digest(recipe.model),
-            "recipe": fingerprint(asdict(recipe)),
-            "minutes": self.minutes,
-            "photos": fingerprint(gather([self.photos]).names),
-        }
+        settings = [*plan.EQUAL_TERMS, f"minutes={self.minutes}", *variant.overrides]
+        recipe, material = load_recipe(variant.recipe, settings), gather([self.photos])
+        training = {"minutes": self.minutes, "photos": fingerprint(material.names)}
+        training["recipe"] = fingerprint(asdict(recipe))
 
         def measure() -> Record:
+            # A finished run returns at once. Processor time is fair on a busy machine too.
             run = self.runs / f"{name}-{fingerprint(training)[:8]}"
-            spent = keep(run / "spent.json", training, lambda: self._train(recipe, run))
-            model = load_model(run / "weights.safetensors", "cpu")
-            rows = score(model, self.scenes, plan.SKIP)
+            weights = loop.train(recipe, material, run, "cpu", clock=time.process_time)
+            model = load_model(weights, "cpu")
+            rows = score(model, self.scenes, plan.SKIP) + _on_subjects(model)
             for stage in STAGES[:-1] if recipe.model == "time-lens" else ():
                 model.config = replace(model.config, stage=stage)
                 rows += [row | {"stage": stage} for row in score(model, self.scenes, plan.SKIP)]
-            return {
-                "commit": spent["commit"],
-                "training_cpu_s": spent["cpu_s"],
-                "steps": int(model.provenance["steps"]),
-                "trained_on": model.provenance["data"],
-                "rows": rows,
-            }
+            about = model.provenance
+            return {"steps": int(about["steps"]), "trained_on": about["data"], "rows": rows}
 
-        inputs = training | {"data": self.data, "skip": plan.SKIP}
+        inputs = training | {"data": self.data, "source": source_digest()}
         keep(self.output / f"trained/{name}.json", inputs, measure)
 
-    def _train(self, recipe: Recipe, run: Path) -> Record:
-        made_at = commit([*sources(recipe.model), Path("training"), Path("simulation")])
-        # The loop's budget and schedule follow the clock, which a busy machine shares unequally.
-        with patch.object(loop, "time", SimpleNamespace(monotonic=time.process_time)):
-            evslomo.train(recipe, run, self.photos, device="cpu")
-        return {"commit": made_at}
+
+def _on_subjects(method: Method) -> list[Record]:
+    return score(method, list(map(fast_subjects, range(plan.SUBJECT_SCENES))), plan.SKIP)
 
 
 def _shipped(name: str) -> tuple[Method, Record]:
     """The method, and what tells it from its other versions."""
     if name == plan.FFMPEG:
-        return None, {
-            "ffmpeg": subprocess.check_output(["ffmpeg", "-version"], text=True).split()[2]
-        }
+        version = subprocess.check_output(["ffmpeg", "-version"], text=True).split()[2]
+        return None, {"ffmpeg": version}
     model = load_model(name, "cpu")
-    return model, {"source": source_digest(name), "weights_sha256": model.digest}
+    return model, {"source": source_digest(), "weights_sha256": model.digest}

@@ -1,4 +1,4 @@
-"""The results page, and the rules by which the experiments keep results and call findings."""
+"""The results page, and the rules by which the experiments keep and show results."""
 
 import json
 import shutil
@@ -22,32 +22,40 @@ def module(monkeypatch):
 
 def test_the_page_and_its_plots_are_what_the_results_give(module):
     files = module("page").page_files(RESULTS)
-    assert sorted(path.name for path in files) == [
-        "ms_per_frame.svg",
-        "parameters.svg",
-        "results.md",
-    ]
+    assert ROOT / "docs/results.md" in files
     for path, text in files.items():
         assert path.read_text("utf-8") == text
 
 
-def test_only_a_difference_beyond_the_larger_spread_between_seeds_is_a_finding(module):
-    psnr = {"ea-vfi": 30, "ea-vfi-seed-1": 30.25, "no-attention": 29.5, "no-attention-seed-1": 29}
-    trained = {
-        name: {"rows": [{"scene": "real/a", "skip": 3, "psnr": value}]}
-        for name, value in psnr.items()
-    }
-    results = module("results").Results({"trained": trained})
-    assert [results.verdict(db) for db in (0.4, -0.5, 0.6, -0.6)] == [
-        "+0.40, no finding",
-        "-0.50, no finding",
-        "**+0.60, better**",
-        "**-0.60, worse**",
-    ]
-    names = ["no-attention", "ea-vfi", "no-attention-seed-1", "ea-vfi-seed-1"]
-    assert results.ranking(names[1:], "real") == (
-        "`ea-vfi-seed-1` ≈ `ea-vfi` > `no-attention-seed-1`"
-    )
+def with_runs(folder, gains_db, minutes=30):
+    """Add training runs that beat the cross-fade by so much."""
+    fade = json.loads((folder / "skips/fade.json").read_text("utf-8"))
+    subjects = json.loads((folder / "subjects/fade.json").read_text("utf-8"))
+    (folder / "trained").mkdir(exist_ok=True)
+    for name, gain_db in gains_db.items():
+        rows = [
+            row | {"psnr": row["psnr"] + gain_db, "parameters": 1000, "stage": stage}
+            for row in fade["rows"] + subjects["rows"]
+            for stage in (None, "warping", "synthesis", "refinement")
+        ]
+        about = {"inputs": {"minutes": minutes}, "steps": 9, "trained_on": "", "rows": rows}
+        (folder / f"trained/{name}.json").write_text(json.dumps(fade | about))
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(RESULTS, tmp_path / "results", ignore=shutil.ignore_patterns("trained"))
+
+
+def test_an_ablation_is_shown_only_if_its_networks_learned_something(module, folder):
+    def page():
+        return module("page").page_files(folder)[folder.with_suffix(".md")]
+
+    with_runs(folder, {"ea-vfi": 3, "time-lens": 1, "no-attention": 2.5, "bins-8": 1.5})
+    shown = [f"| {label} |" in page() for label in ("`no-attention`", "`bins-8`", "warping")]
+    assert shown == [True, False, False]
+    with_runs(folder, {"ea-vfi": 1, "time-lens": 3})
+    assert [f"| {label} |" in page() for label in ("`no-attention`", "warping")] == [False, True]
 
 
 def test_a_result_is_made_again_only_when_its_inputs_change(module, tmp_path):
@@ -60,22 +68,11 @@ def test_a_result_is_made_again_only_when_its_inputs_change(module, tmp_path):
     assert [kept("old"), kept("old"), kept("new"), kept("new")] == [[1], [1], [2], [2]]
 
 
-def test_a_models_source_is_what_it_imports_and_no_other_model(module):
-    sources = module("store").sources
-    vfit, guided = ({path.name for path in sources(name)} for name in ("vfit", "guided"))
-    assert {"vfit.py", "synblock.py", "windows.py"} <= vfit
-    assert {"network.py", "layers.py"} <= guided
-    assert not {"network.py", "ea_vfi.py"} & vfit
-
-
-def test_no_page_is_made_from_unequal_or_missing_runs(module, tmp_path):
-    folder = shutil.copytree(RESULTS, tmp_path / "results")
-    path = folder / "trained/vfit.json"
-    result = json.loads(path.read_text("utf-8"))
-    result["inputs"]["minutes"] *= 2
-    path.write_text(json.dumps(result))
+def test_no_page_is_made_from_unequal_or_missing_runs(module, folder):
+    with_runs(folder, {"ea-vfi": 3})
+    with_runs(folder, {"vfit": 3}, minutes=60)
     with pytest.raises(InputError, match="differ in their minutes"):
         module("page").page_files(folder)
-    path.unlink()
-    with pytest.raises(InputError, match=r"vfit\.json, which is missing"):
+    (folder / "skips/flow.json").unlink()
+    with pytest.raises(InputError, match=r"flow\.json, which is missing"):
         module("page").page_files(folder)
