@@ -49,7 +49,8 @@ class WindowAttention(nn.Module):
         windows = x.unflatten(2, (-1, WINDOW_PX)).unflatten(1, (-1, WINDOW_PX)).transpose(2, 3)
         tokens = windows.reshape(-1, WINDOW_PX**2, channels)
         placed = tokens + self.place
-        tokens, _ = self.attention(placed, placed, tokens, need_weights=False)
+        # Asking for the weights avoids the fused kernel, which is slow on windows this small.
+        tokens, _ = self.attention(placed, placed, tokens, average_attn_weights=False)
         x = tokens.reshape(windows.shape).transpose(2, 3).reshape(count, -1, *x.shape[2:])
         return x[:, shift : shift + height, shift : shift + width]
 

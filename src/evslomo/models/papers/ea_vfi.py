@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from evslomo.core import Clip, Gap, InputError, Span
 from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
+from evslomo.models.papers.sparse import SparseGrid, near
 from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
 from evslomo.models.precision import working_type
@@ -17,6 +18,8 @@ from evslomo.models.precision import working_type
 HEADS = 16
 POOLINGS = ((1, 8), (2, 4), (4, 2))
 """Over bins and over space, from the coarse scale to the fine one."""
+_REACH_PX = 3  # of a SmoothNet's three convolutions
+_SPARSE_SHARE = 0.4  # With more of the pixels near events, a plain convolution is faster.
 
 
 def _larger(highest: Tensor, lowest: Tensor) -> Tensor:
@@ -50,10 +53,11 @@ class IntervalConv(nn.Conv3d):
         nn.init.kaiming_normal_(self.weight, SLOPE)
         self.bias: nn.Parameter = nn.Parameter(torch.zeros(width))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, grid: SparseGrid | None = None) -> Tensor:
         padded = F.pad(self.weight.transpose(1, 2), (0, 0, 0, 0, 0, 0, KEYS - 2, KEYS - 2))
         rows = [padded[:, KEYS - 1 - t : 2 * KEYS - 1 - t].flatten(1, 2) for t in range(KEYS)]
-        return F.conv2d(x, torch.cat(rows), self.bias.repeat(KEYS), padding=1)
+        weight, bias = torch.cat(rows), self.bias.repeat(KEYS)
+        return grid.convolve(x, weight, bias) if grid else F.conv2d(x, weight, bias, padding=1)
 
 
 class SmoothNet(nn.Module):
@@ -62,16 +66,15 @@ class SmoothNet(nn.Module):
     def __init__(self, bins: int, width: int) -> None:
         super().__init__()
         self.entry = IntervalConv(bins, width)
-        self.residual = nn.Sequential(
-            IntervalConv(width, width),
-            nn.LeakyReLU(SLOPE, inplace=True),
-            IntervalConv(width, width),
+        self.residual = nn.ModuleList(
+            [IntervalConv(width, width), nn.LeakyReLU(SLOPE, True), IntervalConv(width, width)]
         )
 
-    def forward(self, voxels: Tensor) -> Tensor:
-        """(N, T * B, H, W) gives (N, T * width, H, W)."""
-        x = F.leaky_relu_(self.entry(voxels), SLOPE)
-        return self.residual(x).add_(x)
+    def forward(self, voxels: Tensor, grid: SparseGrid | None = None) -> Tensor:
+        """(N, T * B, H, W) gives (N, T * width, H, W). With a `grid`, both are its tables."""
+        first, activate, second = self.residual
+        x = activate(self.entry(voxels, grid))
+        return second(activate(first(x, grid)), grid).add_(x)
 
 
 class EventEncoder(nn.Module):
@@ -87,11 +90,18 @@ class EventEncoder(nn.Module):
         """(N, T, B, H, W) gives (N, T, width, ...) features at 1/8, 1/4 and 1/2 of the size.
 
         Attention and pooling over bins leave a pixel without events at zero, so they run only on
-        the others, which are laid out as one column.
+        the others, which are laid out as one column. If few pixels are near events, the SmoothNets
+        leave out the rest too, but for training, in which that does not pay.
         """
         count, _, _, height, width = voxels.shape
         pixels = voxels.movedim(0, 2).flatten(2)
-        fired = pixels.flatten(0, 1).any(0).nonzero()[:, 0]
+        has_events = pixels.flatten(0, 1).any(0)
+        fired, is_near = (
+            has_events.nonzero()[:, 0],
+            near(has_events.view(count, height, width), _REACH_PX),
+        )
+        sparse = not torch.is_grad_enabled() and is_near.float().mean() < _SPARSE_SHARE
+        grid = SparseGrid(is_near) if sparse else None
         column = pixels.index_select(2, fired)[None, ..., None]
         if self.attention:
             column = column + self.attention(column)
@@ -99,8 +109,13 @@ class EventEncoder(nn.Module):
         for smooth, (over_bins, over_space) in zip(self.smooth, POOLINGS, strict=True):
             pooled = pool_bins(column, over_bins).to(working_type(column))
             pooled = pooled[0, ..., 0].flatten(0, 1).T
-            image = pooled.new_zeros(pixels.shape[2], pooled.shape[1]).index_copy_(0, fired, pooled)
-            smoothed = smooth(image.view(count, height, width, -1).movedim(-1, 1))
+            if grid:
+                smoothed = grid.image(smooth(grid.table(fired, pooled), grid))
+            else:
+                image = pooled.new_zeros(len(has_events), pooled.shape[1]).index_copy_(
+                    0, fired, pooled
+                )
+                smoothed = smooth(image.view(count, height, width, -1).movedim(-1, 1))
             features.append(pool_space(smoothed, over_space).unflatten(1, (KEYS, -1)))
         return features
 
