@@ -9,11 +9,14 @@ from model_clips import stirred, wave_clip
 from scipy.ndimage import map_coordinates
 from torch.utils.data import default_collate
 
-from evslomo.core import Contrast, Events, InputError, Size
+from evslomo.core import Clip, Contrast, Events, Frame, InputError, Size
+from evslomo.models.papers import ea_vfi
 from evslomo.models.papers.attention import TemporalAttention, WindowAttention
 from evslomo.models.papers.ea_vfi import EaVfi, IntervalConv, pool_bins, pool_space
+from evslomo.models.papers.sparse import SparseGrid
 from evslomo.models.papers.synblock import deformable
 from evslomo.models.papers.tiled import event_voxels
+from evslomo.models.papers.windows import random_window
 
 
 def test_intervals_are_cut_at_the_keys_and_the_target_and_the_last_two_reversed():
@@ -111,9 +114,22 @@ def test_finer_events_are_averaged_over_each_pixels_area():
 
 
 @torch.no_grad()
-def test_skipping_pixels_without_events_changes_no_feature():
+@pytest.mark.parametrize(("share", "sparse"), [(0.2, False), (0.002, True), (0, True)])
+def test_skipping_pixels_without_events_changes_no_feature(share, sparse, monkeypatch):
+    grids = []
+    monkeypatch.setattr(ea_vfi, "SparseGrid", lambda x: grids.append(x) or SparseGrid(x))
     encoder = stirred(EaVfi()).encoder
-    voxels = torch.randn(2, 4, 16, 8, 16) * (torch.rand(2, 1, 1, 8, 16) < 0.2)
+    voxels = torch.randn(2, 4, 16, 48, 64) * (torch.rand(2, 1, 1, 48, 64) < share)
     everywhere = encoder.smooth[2](pool_bins(voxels + encoder.attention(voxels), 4).flatten(1, 2))
     expected = pool_space(everywhere.requires_grad_(), 2)
-    torch.testing.assert_close(encoder(voxels)[2].flatten(1, 2), expected)
+    torch.testing.assert_close(encoder(voxels)[2].flatten(1, 2), expected, rtol=1e-4, atol=1e-4)
+    assert bool(grids) == sparse
+
+
+def test_training_crops_seek_what_moves():
+    still = wave_clip(Size(32, 8)).gap.first
+    moved = still.image.copy()
+    moved[:, 24:] ^= 128
+    clip, rng = Clip(wave_clip(Size(32, 8)).gap, [Frame(4000, moved)]), np.random.default_rng(0)
+    hits = [random_window(clip, 8, rng).columns.stop > 24 for _ in range(400)]
+    assert np.mean(hits) == pytest.approx(1 - (17 / 25) ** 3, abs=0.06)  # the best of three

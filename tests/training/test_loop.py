@@ -2,7 +2,10 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
+from functools import partial
 
+import cv2
 import imperfect as make
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ from evslomo.core import Frame, InputError
 from evslomo.io.formats.scene_writer import write_scene
 from evslomo.io.images import write_image
 from evslomo.io.output import write_frames
+from evslomo.training import loop
 from evslomo.training.data import Batches, Clips
 from evslomo.training.loop import first_model
 from evslomo.training.optimizers import Muon, learning_rate
@@ -151,8 +155,42 @@ def test_with_init_the_config_is_obeyed_or_refused():
         first_model(load_recipe("ea-vfi", ["config.width=wide"]))
 
 
-def test_a_single_photograph_is_data(material):
-    assert gather(material / "stills/a.png").photos == [material / "stills/a.png"]
+def test_a_single_photograph_is_trained_on_and_the_process_is_left_as_it_was(material, tmp_path):
+    before = torch.get_rng_state(), torch.get_num_threads(), cv2.getNumThreads()
+    weights = evslomo.train("guided", tmp_path / "run", material / "stills/a.png", overrides=TINY)
+    assert evslomo.load_model(weights).provenance["data"] == "1 photographs"
+    evslomo.evaluate(material / "scene", skips=[1], models=[weights])
+    assert torch.equal(torch.get_rng_state(), before[0])
+    assert (torch.get_num_threads(), cv2.getNumThreads()) == before[1:]
+
+
+def test_a_device_that_is_not_there_is_refused(cli, tmp_path):
+    done = cli("train", "guided", "-o", tmp_path / "run", "--device", "cuda:99")
+    assert done.returncode == 1
+    assert "'cuda:99' is not available" in done.stderr
+    assert not (tmp_path / "run").exists()
+
+
+def test_spawned_workers_train_on_a_recording_as_the_process_itself_would(material, monkeypatch):
+    def trained(run):
+        settings = [*TINY, "steps=2", "workers=2"]
+        scene = material / "scene"
+        return load_file(evslomo.train("guided", material / run, scene, overrides=settings))
+
+    loader = loop.DataLoader
+    monkeypatch.setattr(loop, "DataLoader", partial(loader, multiprocessing_context="spawn"))
+    spawned = trained("spawned")
+    monkeypatch.setattr(loop, "DataLoader", lambda *a, **k: loader(*a, **k | {"num_workers": 0}))
+    torch.testing.assert_close(spawned, trained("alone"), rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("faults", [True, False])
+def test_a_recipe_says_whether_clips_may_lose_their_events(faults, monkeypatch):
+    monkeypatch.setattr(
+        "evslomo.simulation.clips._spoiled", lambda gap, _: replace(gap, events=gap.events[:0])
+    )
+    recipe = Recipe(mix={"layers": 1}, side=32, crop=32, faults=faults)
+    assert bool(len(Clips(gather([]), recipe, context=False).clip(0).gap.events)) != faults
 
 
 def test_the_halving_schedule_halves():

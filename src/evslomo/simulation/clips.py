@@ -24,6 +24,7 @@ Filter = Callable[[np.ndarray, float], np.ndarray]
 class Shape:
     """What a model wants of its clips. With `context` they have the outer key frames, and with
     `outer_events` too the events out to them, which take three times as long to simulate.
+    With `faults`, some have missing or useless events.
     """
 
     side: int = 160
@@ -31,6 +32,7 @@ class Shape:
     context: bool = False
     colour: bool = True
     outer_events: bool = True
+    faults: bool = True
 
 
 def layered_clip(photos: Sequence[np.ndarray], shape: Shape, rng: np.random.Generator) -> Clip:
@@ -112,7 +114,7 @@ def record(
         gap,
         events=gap.events.during(Span((before or gap.first).time_us, (after or gap.last).time_us)),
     )
-    return Clip(_spoiled(gap, rng), [frame(time) for time in moments])
+    return Clip(_spoiled(gap, rng) if shape.faults else gap, [frame(time) for time in moments])
 
 
 def random_sensor(rng: np.random.Generator) -> Sensor:

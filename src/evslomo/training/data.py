@@ -95,7 +95,9 @@ class Clips:
         self, material: Material, recipe: Recipe, context: bool, validation: bool = False
     ) -> None:
         self.recipe, self.validation = recipe, validation
-        self.shape = Shape(recipe.side, recipe.truths, context, recipe.colour, recipe.outer_events)
+        self.shape = Shape(
+            recipe.side, recipe.truths, context, recipe.colour, recipe.outer_events, recipe.faults
+        )
         mixed = {source for source, share in recipe.mix.items() if share}
         held_out = material.held_out
         self.has_split = bool(held_out and held_out.sources() & mixed)

@@ -61,6 +61,7 @@ class Recipe:
     truths: PositiveInt = 3
     colour: bool = True
     outer_events: bool = True
+    faults: bool = True
     max_skip: PositiveInt = 7
     resize: tuple[PositiveInt, PositiveInt] | tuple[()] = ()
     repairs: bool = True

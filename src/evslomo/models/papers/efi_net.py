@@ -206,7 +206,7 @@ class EfiNet(TiledModel):
     def sample(self, studied: Studied, crop: int, rng: np.random.Generator) -> Sample:  # type: ignore[override]
         """Each tensor has a first axis of rising target times; events are at the crop's size."""
         most, truths = max(self.config.targets, 2), studied.truths
-        window = windows.random_window(studied.gap.size, crop, rng)
+        window = windows.random_window(studied, crop, rng)
         gap, targets = windows.crop(studied.gap, window), []
         for n in np.sort(rng.choice(len(truths), most, replace=most > len(truths))):
             flows = [flow[window].astype(np.float32) for flow in studied.prior_flows[n]]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from evslomo.core import Clip, Events, Frame, Gap, InputError, Size
@@ -14,6 +15,7 @@ BLEND_PX = 32
 STRIDE_PX = 32
 """Tiles start at multiples of this, so that all of them pool the same groups of pixels."""
 OVERLAP_PX = 2 * MARGIN_PX + BLEND_PX
+_CANDIDATES = 3  # for a training crop; more would show too little that stands still
 
 
 class Window(NamedTuple):
@@ -38,19 +40,22 @@ def crop(gap: Gap, window: Window) -> Gap:
 
 
 def random_crop(clip: Clip, side_px: int, rng: np.random.Generator) -> Clip:
-    """A random square of a clip's frames, events and true frames."""
-    window = random_window(clip.gap.size, side_px, rng)
+    """A `random_window` of a clip's frames, events and true frames."""
+    window = random_window(clip, side_px, rng)
     return Clip(crop(clip.gap, window), [crop_frame(truth, window) for truth in clip.truths])
 
 
-def random_window(size: Size, side_px: int, rng: np.random.Generator) -> Window:
+def random_window(clip: Clip, side_px: int, rng: np.random.Generator) -> Window:
+    """Of a few random squares, the one in which most changes. Many would miss a small subject."""
+    size, first, middle = clip.gap.size, clip.gap.first.image, clip.truths[len(clip.truths) // 2]
     if side_px > min(size):
         raise InputError(
             f"Frames of {size} are too small for training crops of {side_px} pixels.",
             "Choose a smaller crop.",
         )
-    corner = rng.integers(np.array(size.shape) - side_px + 1).tolist()
-    return Window(*(slice(at, at + side_px) for at in corner))
+    corners = rng.integers(np.array(size.shape) - side_px + 1, size=(_CANDIDATES, 2)).tolist()
+    squares = [Window(*(slice(at, at + side_px) for at in corner)) for corner in corners]
+    return max(squares, key=lambda square: cv2.norm(first[square], middle.image[square]))
 
 
 def _crop_axis(positions: np.ndarray, part: slice, density: float) -> tuple[np.ndarray, int]:
