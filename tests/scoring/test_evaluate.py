@@ -8,7 +8,7 @@ from scored_scenes import levels, swinging_ball
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import evslomo
-from evslomo.core import FrameStream, InputError, InputWarning, Recording, Size
+from evslomo.core import Events, EventStream, FrameStream, InputError, InputWarning, Recording, Size
 from evslomo.io.images import write_image, write_images
 from evslomo.models.baselines import Fade
 from evslomo.scoring import run
@@ -120,6 +120,33 @@ def test_memory_does_not_hold_the_frames():
 
     peak(3)
     assert peak(701) - peak(101) < 600 * 120 * 160 / 10
+
+
+def test_memory_follows_the_events_of_one_gap(monkeypatch):
+    """Events of 13 bytes are made as they are read, 50,000 between two recorded frames."""
+    size, each, skip = Size(64, 48), 50_000, 7
+
+    def peak(gap_count):
+        count = gap_count * (skip + 1) + 1
+
+        def read(span):
+            for n in range(max(span.start_us // each, 0), min(span.end_us // each + 1, count - 1)):
+                x, y, p = np.random.default_rng(n).integers([[64], [48], [2]], size=(3, each))
+                yield Events.from_arrays(x, y, n * each + np.arange(each), p).during(span)
+
+        images = [np.full(size.shape, n, np.uint8) for n in range(count)]
+        frames = FrameStream.from_arrays(images, each * np.arange(count))
+        tracemalloc.start()
+        evslomo.evaluate(
+            Recording("dense", frames, EventStream(size, read)), skips=[skip], rig="none"
+        )
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most / (each * (skip + 1))
+
+    monkeypatch.setattr(run, "_EVENTS_AHEAD", each)  # so that these count as dense
+    peak(1)
+    assert peak(10) < min(1.2 * peak(4), 6 * 13)  # bytes for each event of one scored gap
 
 
 def test_frames_too_small_to_score_are_refused_by_their_size():

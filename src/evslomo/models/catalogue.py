@@ -172,6 +172,16 @@ def read_weights(path: Path, kind: type[Model] | None = None) -> Model:
     return model
 
 
+def training_runs(provenance: dict[str, str]) -> list[dict[str, str]]:
+    """The provenance of each run that led to a weight file, the first one first."""
+    if not provenance:
+        return []
+    own = dict(provenance)
+    # Version 0.1 nested each run in the next as text, whose escapes doubled every time.
+    nested = training_runs(json.loads(own.pop("started_from", "{}")))
+    return [*nested, *json.loads(own.pop("earlier_runs", "[]")), own]
+
+
 def _packaged_class(name: str, path: Path) -> type[Model]:
     if name not in MODELS:
         raise InputError(

@@ -19,7 +19,13 @@ from torch.utils.data import DataLoader
 from evslomo.core import Clip, InputError, require
 from evslomo.models import MODELS, Model, build_model
 from evslomo.models.base import Batch, Losses
-from evslomo.models.catalogue import choose_device, load_trained, model_class, weights_bytes
+from evslomo.models.catalogue import (
+    choose_device,
+    load_trained,
+    model_class,
+    training_runs,
+    weights_bytes,
+)
 from evslomo.models.plugins import Plugin
 from evslomo.models.precision import half_precision
 from evslomo.training.checkpoint import CHECKPOINT, RunState, write_file
@@ -261,4 +267,5 @@ class Trainer:
             "minutes": f"{position.seconds / 60:.1f}",
             "hardware": f"{model.device.type}, {torch.get_num_threads()} threads",
         }
-        return about | ({"started_from": json.dumps(model.provenance)} if model.provenance else {})
+        earlier = training_runs(model.provenance)
+        return about | ({"earlier_runs": json.dumps(earlier)} if earlier else {})
