@@ -21,6 +21,8 @@ EQUAL_TERMS = (
     "steps=1000000000",
 )
 """These replace each recipe's own, so that all start from nothing on the same kind of data."""
+MEASURABLE_SHARE = 0.02
+"""A smaller fall of the colour error is no finding on so few scenes."""
 LEARNED_DB = 2.0
 """A network has learned something if it beats a cross-fade by this much."""
 

@@ -14,6 +14,7 @@ EXPECTED = {
     "thinned": plan.USE_EVENTS,
     "wheel": plan.SHIPPED,
     "subjects": tuple(name for name in plan.SHIPPED if name != plan.FFMPEG),
+    "no-phase-3": ("efi-net",),
 }
 
 
@@ -68,6 +69,12 @@ class Results:
         """Over the scenes that have the measure; 0 if none has."""
         values = [row[measure] for row in self.rows(experiment, name, **wanted)]
         return fmean([value for value in values if value is not None] or [0])
+
+    def on_subjects(self, experiment: str, name: str, measure: str) -> float | None:
+        """None if it was scored on other scenes of fast subjects than the cross-fade was."""
+        files = self.files[experiment][name], self.files["subjects"]["fade"]
+        alike = len({file["inputs"]["subjects"] for file in files}) == 1
+        return self.mean(experiment, name, measure, group=plan.SUBJECTS) if alike else None
 
     @property
     def architectures(self) -> list[str]:

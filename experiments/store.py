@@ -1,5 +1,6 @@
 """Result files, and telling whether one still holds."""
 
+import hashlib
 import json
 import platform
 import re
@@ -8,19 +9,30 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import evslomo
-from evslomo.pipeline.fingerprint import fingerprint
 from evslomo.training.checkpoint import write_file
 
 FORMAT = 1
 Record = dict[str, Any]
 
 
+def digest(value: object) -> str:
+    """Of plain values and arrays. Results outlive releases, so this does not use the package."""
+
+    def of_array(array: np.ndarray) -> str:
+        return hashlib.sha256(array.tobytes()).hexdigest()
+
+    text = json.dumps(value, default=of_array, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 @cache
 def source_digest() -> str:
     """Of the whole package, since a change anywhere may move a score."""
     paths = sorted(Path(evslomo.__file__).parent.rglob("*.py"))
-    return fingerprint([path.read_text("utf-8") for path in paths])
+    return digest([path.read_text("utf-8") for path in paths])
 
 
 def processor() -> str:

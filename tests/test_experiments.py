@@ -38,7 +38,12 @@ def with_runs(folder, gains_db, minutes=30):
             for row in fade["rows"] + subjects["rows"]
             for stage in (None, "warping", "synthesis", "refinement")
         ]
-        about = {"inputs": {"minutes": minutes}, "steps": 9, "trained_on": "", "rows": rows}
+        about = {
+            "inputs": subjects["inputs"] | {"minutes": minutes},
+            "steps": 9,
+            "trained_on": "",
+            "rows": rows,
+        }
         (folder / f"trained/{name}.json").write_text(json.dumps(fade | about))
 
 
@@ -56,6 +61,13 @@ def test_an_ablation_is_shown_only_if_its_networks_learned_something(module, fol
     assert shown == [True, False, False]
     with_runs(folder, {"ea-vfi": 1, "time-lens": 3})
     assert [f"| {label} |" in page() for label in ("`no-attention`", "warping")] == [False, True]
+
+
+def test_architectures_join_one_at_a_time_and_the_missing_are_named(module, folder):
+    with_runs(folder, {"vfit": 3})
+    page = module("page").page_files(folder)[folder.with_suffix(".md")]
+    assert "| `vfit` | 1,000 | 9 |" in page
+    assert "Not run at this budget: guided, efi-net, ea-vfi, time-lens." in page
 
 
 def test_a_result_is_made_again_only_when_its_inputs_change(module, tmp_path):
