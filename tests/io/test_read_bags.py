@@ -174,6 +174,13 @@ def test_images_without_stamps_are_timed_by_their_arrival(path):
         assert evslomo.open(path).frames.times_us.tolist() == [0, 40_000, 80_000]
 
 
+def test_an_image_without_a_stamp_among_stamped_ones_is_left_out(path):
+    stamps_us = [0, 1_700_000_000_000_000, 1_700_000_000_040_000]
+    write_bag(path, [image_message("/image", us, b"mono8", b"ab") for us in stamps_us])
+    with pytest.warns(InputWarning, match="1 of 3 frames were left out"):
+        assert evslomo.open(path).frames.times_us.tolist() == stamps_us[1:]
+
+
 def test_stray_timestamps_are_named_and_left_out(path):
     events = some_events(start_us=5_000_000)
     stray = np.isin(np.arange(500), [100, 101, 400])

@@ -221,9 +221,17 @@ def test_a_bayer_mosaic_is_named_and_can_be_undone(tmp_path, pattern):
     assert np.array_equal(next(iter(evslomo.open(tmp_path, bayer="none").frames)).image, raw)
 
 
+def test_a_mosaic_is_found_under_sharp_texture(tmp_path):
+    texture = np.random.default_rng(0).uniform(0.5, 1, SIZE.shape)
+    raw = np.uint8(texture * np.tile([[160, 200], [200, 150]], (24, 32)))
+    with pytest.raises(InputError, match="--bayer"):
+        evslomo.open(save_scene(tmp_path, images=[raw] * 4))
+
+
 def test_noise_and_column_patterns_are_no_mosaic(tmp_path):
     noise = np.random.default_rng(0).integers(0, 100, SIZE.shape, np.uint8)
-    for image in (noise, noise + np.uint8([0, 150] * 32)):
+    grid = np.uint8(200 * np.any(np.indices(SIZE.shape) % 8 == 0, axis=0))
+    for image in (noise, noise + np.uint8([0, 150] * 32), grid):
         assert len(evslomo.open(save_scene(tmp_path, images=[image] * 4)).frames) == 4
 
 
