@@ -17,7 +17,7 @@ import torch
 from evslomo.checks.fallback import CUT, CheckedGap, check_gap
 from evslomo.checks.survey import Survey, survey
 from evslomo.checks.switches import ALL_CHECKS, Checks
-from evslomo.core import Frame, Gap, Recording, gaps
+from evslomo.core import Events, Frame, Gap, Recording, gaps
 from evslomo.core.recording import KEY_US
 from evslomo.events.explained import Explainer
 from evslomo.io.scene_time import SceneTime
@@ -154,7 +154,8 @@ class _GapFrames:
     """One gap, prepared as far as the output frames at `times_us` need."""
 
     def __init__(self, slow: SlowMotion, estimates: Survey, gap: Gap, times_us: list[int]) -> None:
-        self._gap, self._shaping = gap, slow.shaping
+        self._gap = replace(gap, events=Events.concatenate([]))  # Repairs make a second copy.
+        self._shaping = slow.shaping
         painted = not all(map(self._key_at, times_us))
         checked = CheckedGap(gap, None, ())
         if painted or slow.explains:
