@@ -168,6 +168,8 @@ class Events:
     def inside(self, size: Size) -> "Events":
         """The events whose nearest pixel lies on a grid of this size."""
         if self.x.dtype.kind == "u":
+            if self.x.max(initial=0) < size.width and self.y.max(initial=0) < size.height:
+                return self
             seen = (self.x < size.width) & (self.y < size.height)
         else:
             seen = (self.x >= -0.5) & (self.x < size.width - 0.5)

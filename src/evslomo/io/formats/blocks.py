@@ -111,14 +111,14 @@ def index_events(
 ) -> Recording:
     """The events and triggers from the cursor `start` on. `size` is what the file declares."""
     size = hints.use("event_size") or size
-    scan = _Scan(path, check_frame_size(size, path) if size else None)
+    scan = _Scan(path, check_frame_size(size, path) if size else None, Footprint(hints.frame_size))
     try:
         for block in decode(start):
             scan.add(block)
     except Damaged as damage:
         report_damage(path, damage, scan.bounds[-1][1] if scan.bounds else None)
     scan.check_resolution(hints.frame_times_us)
-    size = size or check_frame_size(scan.footprint.grid(hints.frame_size), path)
+    size = size or check_frame_size(scan.footprint.grid(), path)
     scan.report(size)
     firsts_us, lasts_us = np.array(scan.bounds, np.int64).reshape(-1, 2).T
     index = Index(
@@ -134,11 +134,11 @@ class _Scan:
 
     path: Path
     size: Size | None
+    footprint: Footprint
     cursors: list[Any] = field(default_factory=list)
     bounds: list[tuple[int, int]] = field(default_factory=list)
     triggers: list[Triggers] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    footprint: Footprint = field(default_factory=Footprint)
     polarities: Polarities = field(default_factory=Polarities)
     last_times: list[np.ndarray] = field(default_factory=list)
     count: int = 0
@@ -164,7 +164,7 @@ class _Scan:
         self.mistimed += len(block.events) - len(events)
         self.polarities = self.polarities.adding(signs(events.p, self.path))
         if self.size:
-            self.off_grid += len(events) - len(_inside(events, self.size))
+            self.off_grid += len(events) - len(events.inside(self.size))
         else:
             self.footprint.add(events)
 
@@ -268,11 +268,8 @@ def _in_order(events: Events) -> Events:
 
 def _inside(events: Events, size: Size) -> Events:
     """Drop what is off the grid, and give whole coordinates their usual type."""
-    x, y = events.x, events.y
-    if x.dtype.kind == "u" and x.max(initial=0) < size.width and y.max(initial=0) < size.height:
-        return events
     events = events.inside(size)
-    if x.dtype.kind == "f":
+    if events.x.dtype.kind == "f":
         whole = replace(events, x=events.x.astype(np.uint16), y=events.y.astype(np.uint16))
         if np.array_equal(whole.x, events.x) and np.array_equal(whole.y, events.y):
             return whole

@@ -23,27 +23,30 @@ _INSIDE_SHARE = 0.999  # If as many events lie inside the frames, the rest are s
 
 
 class Footprint:
-    """How many events fall in each column and each row."""
+    """How far events reach, and how many of them lie inside the `frames`."""
 
-    def __init__(self) -> None:
-        self.counts = np.zeros((2, MAX_SIDE_PX), np.int64)
+    def __init__(self, frames: Size | None) -> None:
+        self.frames, self.count, self.count_in_frames = frames, 0, 0
+        self.low, self.extent = np.full(2, MAX_SIDE_PX), np.zeros(2, int)
 
     def add(self, events: Events) -> None:
-        events = events.inside(Size(MAX_SIDE_PX, MAX_SIDE_PX))
-        for counts, place in zip(self.counts, (events.x, events.y), strict=True):
-            pixels = place if place.dtype.kind == "u" else (place + 0.5).astype(np.uint16)
-            counts += np.bincount(pixels, minlength=MAX_SIDE_PX)[:MAX_SIDE_PX]
+        if not (events := events.inside(Size(MAX_SIDE_PX, MAX_SIDE_PX))):
+            return
+        self.count += len(events)
+        self.count_in_frames += len(events.inside(self.frames)) if self.frames else 0
+        ends = np.array([(c.min(), c.max()) for c in (events.x, events.y)], float)
+        low, high = np.floor(ends + 0.5).astype(int).T
+        self.low, self.extent = np.minimum(self.low, low), np.maximum(self.extent, high + 1)
 
-    def count_inside(self, size: Size) -> int:
-        """An upper bound, as columns and rows are counted apart."""
-        return int(min(self.counts[0, : size.width].sum(), self.counts[1, : size.height].sum()))
+    def count_inside(self, grid: Size) -> int:
+        """For the result of `grid`, which holds all the events unless it is the frames' size."""
+        return self.count_in_frames if grid == self.frames else self.count
 
-    def grid(self, frames: Size | None) -> Size:
+    def grid(self) -> Size:
         """The frames' size, unless the events spill over it or fill a smaller grid of their own."""
-        if not self.counts.any():
+        frames, low, extent = self.frames, self.low, self.extent
+        if not self.count:
             return frames or Size(1, 1)
-        used = [np.flatnonzero(counts) for counts in self.counts]
-        low, extent = np.array([u[0] for u in used]), np.array([u[-1] + 1 for u in used])
         exact = Size(*extent.tolist())
 
         def fills(size: Size) -> bool:
@@ -51,7 +54,7 @@ class Footprint:
 
         if exact in SENSORS and fills(exact):
             return exact
-        if frames is None or self._spills(frames, extent):
+        if frames is None or self._spills(frames):
             return next(filter(fills, SENSORS), exact)
         if np.any(extent > frames):
             return frames
@@ -62,8 +65,7 @@ class Footprint:
         own = [exact] if same_shape and low.max() <= 1 else []
         return next(filter(fills, [frames, *shrunk, *SENSORS, *own]), frames)
 
-    def _spills(self, size: Size, extent: np.ndarray) -> bool:
+    def _spills(self, frames: Size) -> bool:
         """Aligned events stray a few pixels over the edge; those of a larger sensor go further."""
-        total = self.counts[0].sum()
-        far = np.any(extent > (1 + _SHAPE_SLACK) * np.array(size) + _EDGE_PX)
-        return bool(far and self.count_inside(size) < _INSIDE_SHARE * total)
+        far = np.any(self.extent > (1 + _SHAPE_SLACK) * np.array(frames) + _EDGE_PX)
+        return bool(far and self.count_in_frames < _INSIDE_SHARE * self.count)

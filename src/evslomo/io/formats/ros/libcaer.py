@@ -51,12 +51,8 @@ def _unpack(
         elif kind == _VECTOR:
             for bit in range(8):
                 if value >> bit & 1:
-                    x[n], y[n], t[n], p[n] = (
-                        column,
-                        vector_row + bit,
-                        base_us + high + low,
-                        vector_on,
-                    )
+                    x[n], y[n] = column, vector_row + bit
+                    t[n], p[n] = base_us + high + low, vector_on
                     n += 1
             vector_row += 8
     return n
