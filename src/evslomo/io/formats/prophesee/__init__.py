@@ -1,6 +1,7 @@
 """Prophesee RAW and DAT files, which both start with lines of `% key value`."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -39,12 +40,16 @@ def read(path: Path, hints: Hints) -> Recording:
     sample = next(pieces(path, offset), (offset, b""))[1]
     stated = facts.get("format", "").partition(";")[0] or facts.get("evt")
     if not stated and sample[:2] in _DAT_EVENT_TYPES:
-        decode_dat = partial(
-            _decode_dat, path, (9, 8) if facts.get("version") in _OLD_DAT else (14, 14)
-        )
-        return index_events(path, decode_dat, (offset + 2, 0), _size(facts), hints)
-    decode = partial(_decode_raw, path, _encoding(path, stated, facts, sample))
-    return index_events(path, decode, (offset, evt.State()), _size(facts), hints)
+        widths = (9, 8) if facts.get("version") in _OLD_DAT else (14, 14)
+        decode, start = partial(_decode_dat, path, widths), (offset + 2, 0)
+        recording = index_events(path, decode, start, _size(facts), hints)
+    else:
+        decode = partial(_decode_raw, path, _encoding(path, stated, facts, sample))
+        recording = index_events(path, decode, (offset, evt.State()), _size(facts), hints)
+    # faery starts the times at zero, and keeps the first in the header.
+    zero_us = int(facts["t0"]) if re.fullmatch(r"[0-9]{1,16}", facts.get("t0", "")) else 0
+    triggers = replace(recording.triggers, t=recording.triggers.t + zero_us)
+    return replace(recording.delayed(zero_us), triggers=triggers)
 
 
 def _decode_raw(path: Path, encoding: str, cursor: tuple[int, evt.State]) -> Blocks:
