@@ -177,7 +177,7 @@ def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 @compiled
 def reversals(events: EventIndex, places: np.ndarray) -> np.ndarray:
     """How often the busier pixels near each place change between ON and OFF during the gap."""
-    (height, width), reach, found = events.weights.shape, 8, np.zeros(len(places))
+    (height, width), reach, found = events.weights.shape, 14, np.zeros(len(places))
     for n in range(len(places)):
         column, row, counts = int(places[n, 0]), int(places[n, 1]), [0] * 8
         for y in range(max(row - reach, 0), min(row + reach + 1, height)):

@@ -9,6 +9,7 @@ from evslomo.models.tracker.model import Tracker
 from evslomo.models.tracker.network import ARM_PX
 from evslomo.models.tracker.patches import Queries, TrackedGap
 from evslomo.models.tracker.smoothing import resampled, smoothed
+from evslomo.models.tracker.vibration import with_full_swing
 
 _FOUND_PX = 1.5  # the largest error of a point that counts as found in a key frame
 _BIAS_PX = 0.3  # that all looks at a point share
@@ -56,15 +57,16 @@ def track(
     stride_px: float = STRIDE_PX,
 ) -> Tracks:
     """Follow points (N, 2) of the first or last key frame, as `keys` says, to the other."""
-    return tied(tracker, gap, keys, points, follow(tracker, gap, keys, points, stride_px))
+    looks = [*map(_away_from_keys, follow(tracker, gap, keys, points, stride_px))]
+    looks = [with_full_swing(tracker, gap, *each) for each in zip(keys, points, looks, strict=True)]
+    return tied(tracker, gap, keys, points, looks)
 
 
 def tied(
     tracker: Tracker, gap: TrackedGap, keys: np.ndarray, points: np.ndarray, looks: list[Looks]
 ) -> Tracks:
     """Smooth each point's looks, find it in the other key frame, and take out the events' lag."""
-    steps = 128 if max(len(seen.times) for seen in looks) <= 96 else 512
-    looks = [_away_from_keys(seen) for seen in looks]
+    steps = 128 if max(len(seen.times) for seen in looks) <= 128 else 512
     curves = np.stack([smoothed(*seen, steps) for seen in looks])
     covariances = np.stack([_covariances(seen, steps) for seen in looks])
 
