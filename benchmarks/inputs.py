@@ -55,7 +55,10 @@ class Clip:
         return resize(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if self.grey else image, self.size)
 
     def files(self) -> tuple[Path, Path]:
-        folder = INPUTS / f"{self.size}-{self.camera}-{self.gaps}-{self.rate_hz or 0:.0f}"
+        folder = (
+            INPUTS
+            / f"{self.size}-{self.camera}-{self.gaps}-{self.rate_hz or 0:.0f}{'-grey' * self.grey}"
+        )
         video, events = folder / "keys.mp4", folder / "events.h5"
         if not events.exists():
             film, sensor = self.film(), evslomo.Sensor(0.3, 0.3)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from typing import NamedTuple
 
 EVSLOMO = [sys.executable, "-m", "evslomo"]
 
@@ -10,15 +11,21 @@ _STOPWATCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 
 
-def timed(*command: object) -> tuple[float, float]:
-    """A process's seconds and peak megabytes."""
+class Cost(NamedTuple):
+    wall_s: float
+    processor_s: float
+    peak_mb: float
+
+
+def timed(*command: object) -> Cost:
     words = [sys.executable, "-c", _STOPWATCH, *map(str, command)]
     run = subprocess.run(words, capture_output=True, text=True)
     if run.returncode:
         raise SystemExit(run.stderr)
-    seconds, peak = map(float, run.stdout.split())
-    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    wall_s, processor_s, peak = map(float, run.stdout.split())
+    return Cost(wall_s, processor_s, peak / (2**20 if sys.platform == "darwin" else 2**10))

@@ -32,7 +32,7 @@ def main() -> None:
             model = build_model(recipe.model, recipe.config)
             weights.write_bytes(weights_bytes(model, {}))
             options = ["--times", times, "--model", weights, "--rig", "none", "--device", "cpu"]
-            seconds, peak = timed(
+            seconds, _, peak = timed(
                 *EVSLOMO, "interpolate", scene, *options, "-o", Path(folder, name)
             )
             count = sum(parameter.numel() for parameter in model.parameters())

@@ -1,11 +1,13 @@
 """`evslomo interpolate` beside ffmpeg's `minterpolate`: whole processes, the same encoder.
 
-Name cases to run only those. PSNR is of each tool's own video against the withheld frames.
+Words on the command line choose the rows that hold them all, as in `640x360 still`.
+PSNR is of each tool's own video against the withheld frames.
 """
 
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from inputs import KEY_FPS, STEP, Clip
@@ -17,74 +19,80 @@ from evslomo.imaging.images import as_rgb8
 from evslomo.io.video.writer import CONTAINERS, encoding
 from evslomo.scoring.metrics import psnr
 
-DAVIS, RIG, HD, UHD = Size(346, 260), Size(970, 625), Size(1920, 1080), Size(3840, 2160)
-BUSY = 20e6
+SIZES = [(240, 180), (346, 260), (640, 360), (640, 480), (1024, 540), (1440, 1080), (1920, 1080)]
+WIDEST_DAVIS = 346  # Frames up to this width are grey.
+OUTPUT_PIXELS = 120e6  # of a job, which then takes ffmpeg well over 8 s
+FEWEST_GAPS = 3
+# As on a processor that has AVX2 but no bfloat16.
+LAPTOP = ["env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2", "EVSLOMO_FLOAT32=1"]
 
-# Name: the clip, the factor, and whether ffmpeg runs too.
-CASES = {
-    "main": (Clip(RIG), 8, True),
-    "busy": (Clip(RIG, rate_hz=BUSY), 8, True),
-    "still": (Clip(RIG, "still"), 8, True),
-    "32x": (Clip(RIG), 32, True),
-    "2x": (Clip(RIG, gaps=200), 2, True),
-    "1080p": (Clip(HD, rate_hz=BUSY), 8, True),
-    "davis": (Clip(DAVIS, grey=True), 8, True),
-    "davis-still": (Clip(DAVIS, "still", grey=True), 8, True),
-    "2x-short": (Clip(RIG, gaps=20), 2, False),
-    "4k": (Clip(UHD, gaps=6), 8, False),
-}
+
+class Row(NamedTuple):
+    size: Size
+    camera: str
+    factor: int
+    rate_hz: float | None = None
+    note: str = ""
+
+    @property
+    def clip(self) -> Clip:
+        gaps = max(round(OUTPUT_PIXELS / self.size.pixels / self.factor), FEWEST_GAPS)
+        return Clip(self.size, self.camera, gaps, self.rate_hz, self.size.width <= WIDEST_DAVIS)
+
+    @property
+    def names(self) -> list[str]:
+        return [str(self.size), f"{self.camera} {self.note}".strip(), f"{self.factor}x"]
+
+
+ROWS = [
+    *(
+        Row(Size(*size), camera, factor)
+        for size in SIZES
+        for camera in ("still", "moving")
+        for factor in (8, 32)
+    ),
+    Row(Size(1024, 540), "moving", 8, 100e6, "dense"),
+    Row(Size(640, 480), "moving", 8, note="float32"),
+]
 
 
 def quality(video: Path, clip: Clip, factor: int) -> float:
-    """Over the withheld frames that both tools make: ffmpeg stops two gaps short."""
-    shown = range(0, (min(clip.gaps, 24) - 2) * STEP, max(STEP // factor, 1))
-    withheld = [n for n in shown if n % STEP]
+    withheld = [n for n in range(min(clip.gaps, 8) * STEP) if n % STEP]
     made = evslomo.open(video).key_frames.read([n * factor // STEP for n in withheld])
     pairs = zip(made, clip.film().read(withheld), strict=True)
     return float(np.mean([psnr(as_rgb8(image), as_rgb8(truth)) for image, truth in pairs]))
 
 
 def minterpolate(clip: Clip, factor: int, out: Path) -> list[object]:
-    encoder, pixels, _ = encoding(
-        CONTAINERS[".mp4"], np.empty((*clip.size.shape, 3), np.uint8), None
-    )
+    image = np.empty((*clip.size.shape, 3), np.uint8)
+    encoder, pixels, _ = encoding(CONTAINERS[".mp4"], image, None)
     options = [word for name, value in encoder.options.items() for word in (f"-{name}:v", value)]
-    # Slowed first, as evslomo's output is; the filter itself has its default settings.
-    graph = f"setpts={factor}*PTS,minterpolate=fps={KEY_FPS}"
+    # The filter has its default settings. It stops short unless the last frame is repeated.
+    graph = f"tpad=stop=1:stop_mode=clone,setpts={factor}*PTS,minterpolate=fps={KEY_FPS}"
     source = ["-v", "error", "-y", "-i", clip.files()[0], "-vf", graph]
     return ["ffmpeg", *source, "-c:v", encoder.codec, *options, "-pix_fmt", pixels, out]
 
 
-def main(names: list[str], scratch: Path) -> None:
+def main(words: list[str], scratch: Path) -> None:
     ours, theirs = scratch / "evslomo.mp4", scratch / "ffmpeg.mp4"
     command = [*EVSLOMO, "interpolate", "-o", ours, "--overwrite"]
-    timed(*command, *Clip(DAVIS, grey=True).arguments(), "--end", 0.2)  # Compiles the loops.
-    print("| Case | Size | Camera | Gaps | Factor | Events/s", end=" ")
-    print("| evslomo | Peak | PSNR | ffmpeg | PSNR | Speed-up |")
-    print("|---" * 12 + "|")
-    for name in names:
-        clip, factor, beside = CASES[name]
-        count = sum(map(len, evslomo.open(clip.files()[1]).events))
-        seconds, peak = timed(*command, *clip.arguments(), "--factor", factor)
-        row = [
-            name,
-            clip.size,
-            clip.camera,
-            clip.gaps,
-            factor,
-            f"{count / clip.gaps * KEY_FPS / 1e6:.1f} M",
-        ]
-        row += [f"{seconds:.1f} s", f"{peak:.0f} MB", f"{quality(ours, clip, factor):.1f} dB"]
-        if beside:
-            other, _ = timed(*minterpolate(clip, factor, theirs))
-            row += [
-                f"{other:.1f} s",
-                f"{quality(theirs, clip, factor):.1f} dB",
-                f"{other / seconds:.2f}",
-            ]
-        print("|", " | ".join(map(str, row + [""] * (12 - len(row)))), "|", flush=True)
+    for grey in (False, True):  # Compiles the loops.
+        timed(*command, *Clip(Size(346, 260), gaps=8, grey=grey).arguments())
+    print("| Size | Camera | Factor | Gaps | Events/s | Wall | Processor | Peak | PSNR ", end="")
+    print("| ffmpeg's wall | Processor | PSNR | Speed-up |\n" + "|---" * 13 + "|")
+    for row in (row for row in ROWS if set(words) <= set(" ".join(row.names).split())):
+        clip, machine = row.clip, LAPTOP if row.note == "float32" else []
+        rate_hz = sum(map(len, evslomo.open(clip.files()[1]).events)) / clip.gaps * KEY_FPS
+        own = timed(*machine, *command, *clip.arguments(), "--factor", row.factor)
+        other = timed(*minterpolate(clip, row.factor, theirs))
+        cells = [*row.names, clip.gaps, f"{rate_hz / 1e6:.1f} M"]
+        cells += [f"{own.wall_s:.1f} s", f"{own.processor_s:.1f} s", f"{own.peak_mb:.0f} MB"]
+        cells += [f"{quality(ours, clip, row.factor):.1f} dB"]
+        cells += [f"{other.wall_s:.1f} s", f"{other.processor_s:.1f} s"]
+        cells += [f"{quality(theirs, clip, row.factor):.1f} dB", f"{other.wall_s / own.wall_s:.1f}"]
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1:] or list(CASES), Path(folder))
+        main(sys.argv[1:], Path(folder))

@@ -56,7 +56,9 @@ def main(out: Path) -> None:
     print("| Job | 4 gaps | Peak | 40 gaps | Peak |\n|---|---|---|---|---|")
     small, large = jobs(SMALL, out), jobs(LARGE, out)
     for name in small:
-        cells = [f"{s:.1f} s | {mb:.0f} MB" for s, mb in (timed(*small[name]), timed(*large[name]))]
+        cells = [
+            f"{s:.1f} s | {mb:.0f} MB" for s, _, mb in (timed(*small[name]), timed(*large[name]))
+        ]
         print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
 
     print(f"\n--help: {min(timed(*EVSLOMO, '--help')[0] for _ in range(5)):.2f} s")
