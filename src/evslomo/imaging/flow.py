@@ -18,13 +18,20 @@ def resize_flow(flow: np.ndarray, size: Size) -> np.ndarray:
     return resize(cv2.transform(flow, np.diag(np.divide(size, Size.of(flow)))), size)
 
 
-def dis_flow(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Where each pixel of `a` lies in `b`. Both are (H, W) luminance from 0 to 255."""
+def dis_flow(a: np.ndarray, b: np.ndarray, rough: bool = False) -> np.ndarray:
+    """Where each pixel of `a` lies in `b`. Both are (H, W) luminance from 0 to 255.
+
+    A `rough` flow takes a third of the time, and is enough where a network refines it.
+    """
     height, width = a.shape
     pad = (0, max(_SMALLEST - height, 0), 0, max(_SMALLEST - width, 0))
     a, b = (cv2.convertScaleAbs(cv2.copyMakeBorder(i, *pad, cv2.BORDER_REPLICATE)) for i in (a, b))
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     dis.setFinestScale(0)
+    if rough:
+        dis.setPatchStride(4)
+        dis.setGradientDescentIterations(12)
+        dis.setVariationalRefinementIterations(1)
     return dis.calc(a, b, None)[:height, :width]  # type: ignore[call-overload]
 
 

@@ -39,7 +39,8 @@ def enlarge(image: Tensor) -> Tensor:
 def conv(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     """A convolution and a ReLU."""
     layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=(kernel - stride + 1) // 2)
-    nn.init.kaiming_normal_(layer.weight, a=1)
+    if not layer.weight.is_meta:  # There, this would import half of torch.
+        nn.init.kaiming_normal_(layer.weight, a=1)
     return nn.Sequential(layer, nn.ReLU(inplace=True))
 
 

@@ -12,7 +12,7 @@ from evslomo.core.compiled import compiled
 from evslomo.imaging.images import LUMA
 from evslomo.models.layers import enlarge, warp
 
-_BAND_ROWS = 32
+_BAND_PIXELS = 32_000  # so that a band stays in the cache
 
 Array = TypeVar("Array", bound=Any)
 """A NumPy array or a tensor."""
@@ -72,8 +72,9 @@ def compose_image(
     flow_rows = down * padded_height / fields.to_first.shape[1]
     luma = tuple(map(np.float32, LUMA if first.ndim == 3 else (1,)))
     white, out = np.float32(np.iinfo(first.dtype).max), np.empty(first.shape, first.dtype)
-    for top in range(0, size.height, _BAND_ROWS):
-        rows = slice(top, min(top + _BAND_ROWS, size.height))
+    band = max(_BAND_PIXELS // size.width, 1)
+    for top in range(0, size.height, band):
+        rows = slice(top, min(top + band, size.height))
         sources = []
         for key, flow in ((first, wide.to_first), (last, wide.to_last)):
             x, y = _landings(flow, flow_rows, top, rows.stop, size.width, across, down)

@@ -105,7 +105,9 @@ class GapFeatures:
         )
 
         self.halves = halves = [resize(key, self.half) for key in self.keys]
-        self.forward, self.backward = dis_flow(*halves), dis_flow(*halves[::-1])
+        self.forward, self.backward = (
+            dis_flow(a, b, rough=True) for a, b in (halves, halves[::-1])
+        )
         ratios = (backward_warp(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
         self.gain = float(np.median(ratios).clip(0.5, 2))
 
@@ -224,7 +226,7 @@ class GapFeatures:
         small = resize(guide, self.quarter)
         for n, chained in enumerate(self.trajectories.at(fraction)):
             key = self.halves[n] * gains[n]
-            direct = resize_flow(dis_flow(small, resize(key, self.quarter)), self.half)
+            direct = resize_flow(dis_flow(small, resize(key, self.quarter), rough=True), self.half)
             chained = resize_flow(chained, self.half)
             # The direct flow is the more precise, where it has not lost a fast object.
             lost, found = (

@@ -13,7 +13,8 @@ from evslomo.models.guided.compose import Fields, compose_image
 from evslomo.models.guided.features import GapFeatures
 
 # Steps a gap, and the largest miss at the probes, over the frames' own error, that they suit.
-_STEPS = {4: 0.15, 8: 0.45, 16: 2.5}
+_STEPS = {4: 0.25, 8: 0.7, 16: 3.0}
+_MOST_ERROR = 50.0  # in squared grey levels; key frames may differ by more, but events mend that
 _PROBES = (0.25, 0.5, 0.75)
 _EVERY_FRAME = 0  # in place of a number of steps
 _SNAPPED_STEPS = 16
@@ -83,6 +84,7 @@ class Knots:
         )
         middle, sides = probes[0.5], np.eye(2, dtype=np.float32)[..., None, None]
         error = distance(*(middle._replace(warped=side * middle.warped.sum(0)) for side in sides))
+        error = min(error, _MOST_ERROR * features.size.pixels)
         enough = (steps for steps, limit in _STEPS.items() if miss <= limit * error)
         return next(enough, _EVERY_FRAME)
 

@@ -25,7 +25,7 @@ from evslomo.models.guided.subjects.paint import SubjectPainter
 from evslomo.models.guided.subjects.seeds import subject_tracks
 from evslomo.models.tracker import Tracker
 
-_GROWTH = 0.5  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
+_GROWTH = 0.25  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
 
 
 class MovingPart(NamedTuple):
@@ -62,7 +62,7 @@ class Guided(Model):
         width: int = 48
         fine: int = 32
         passes: tuple[int, ...] = (2, 1)
-        pixels: int = 240_000
+        pixels: int = 640 * 480
         subjects: int = 0
         polish: int = 0
 

@@ -18,7 +18,9 @@ _TILE_PX = 8
 _MARGIN_TILES = 2
 _OVERHEAD_PIXELS = 6000  # that cost as much as one more region does
 _WHOLE = 0.7  # the share of the frame from which all of it is taken
-_MOST_NOISE = 9.0  # in squared grey levels, of the difference between two frames
+# Changes between the key frames, in squared grey levels. Without events, a faint one is drawn as
+# well by a cross-fade, unless most of the view drifts.
+_FAINT, _CLEAR, _MOST_NOISE = 1.0, 9.0, 9.0
 _MOST_NOISE_HZ = 10.0  # events a pixel
 _MOST_REGIONS = 40  # More are taken as one.
 _FEATHER_PX = 8
@@ -48,16 +50,17 @@ def boxes(mask: np.ndarray, step_px: int = 1) -> list[Region]:
 def _moving_tiles(gap: Gap) -> np.ndarray:
     """1 for each tile in which the frames differ, or events come, by more than the noise."""
     tiles = Size(*(-(-n // _TILE_PX) for n in gap.size))
-    change = cv2.absdiff(gap.first.image, gap.last.image)
-    change = resize(np.square(luminance(change)), tiles)
-    noise = min(np.quantile(change, 0.25), _MOST_NOISE)
+    change = luminance(cv2.absdiff(gap.first.image, gap.last.image))
+    change = resize(np.square(cv2.medianBlur(change, 3)), tiles)  # Single pixels only flicker.
+    excess = change - 3 * min(np.quantile(change, 0.25), _MOST_NOISE)
+    drifting = np.mean(excess > _FAINT) > 0.5
 
     events = gap.events.during(gap.span)
     count = tally(cells(events, gap.grid, tiles), tiles)
     most = _MOST_NOISE_HZ * gap.span.duration_us / 1e6 * gap.grid.pixels / tiles.pixels
     idle = min(float(count[count <= 4 * np.median(count) + 2].mean()), most)
     busy = count > idle + 3 + 5 * np.sqrt(idle)
-    return (busy | (change > 3 * noise + 1)).view(np.uint8)
+    return (busy | (excess > (_FAINT if drifting else _CLEAR))).view(np.uint8)
 
 
 def _area(region: Region) -> int:

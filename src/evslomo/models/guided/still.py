@@ -1,16 +1,16 @@
 """New frames where nothing moves: the key frames' mean, which has less noise than any of them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
 from evslomo.core import Gap
 from evslomo.imaging.images import blur, luminance
-from evslomo.models.guided.compose import Array
 
 _MOST_NOISE = 50.0  # in squared grey levels; a larger difference between frames is not noise
-_TOWARDS_MEAN = 0.7
+_TOWARDS_MEAN = 0.85  # Not all the way: a cross-fade still follows slow changes of light.
 
 
 def outer_weights(
@@ -26,9 +26,9 @@ def outer_weights(
     return [weight / (2 + sum(alike)) for weight in alike]
 
 
-def easing(fraction: Array) -> Array:
+def easing(fraction: Any) -> Any:
     """Corrections fade out towards the key frames, so that the output meets them."""
-    return (12 * fraction * (1 - fraction)).clip(max=1)
+    return (fraction * (1 - fraction) * 12).clip(max=1)
 
 
 class StillFrames:

@@ -12,8 +12,8 @@ class Trajectories:
     """Each pixel's path through evenly spaced images, of which the outer two are the key frames."""
 
     def __init__(self, images: Sequence[np.ndarray]) -> None:
-        self.forward = [dis_flow(a, b) for a, b in pairwise(images)]
-        self.backward = [dis_flow(b, a) for a, b in pairwise(images)]
+        self.forward = [dis_flow(a, b, rough=True) for a, b in pairwise(images)]
+        self.backward = [dis_flow(b, a, rough=True) for a, b in pairwise(images)]
         stay = np.zeros_like(self.forward[0])
         self.to_first = list(accumulate(self.backward[:-1], joined, initial=stay))
         self.to_last = list(accumulate(self.forward[:0:-1], joined, initial=stay))[::-1]
