@@ -15,7 +15,7 @@ from evslomo.tracking.footage import Footage, SizedGap
 from evslomo.tracking.legs import End, Leg
 from evslomo.tracking.logbook import Logbook
 from evslomo.tracking.marks import Mark
-from evslomo.tracking.starting import NOTHING_TO_HOLD, first_template
+from evslomo.tracking.starting import NOTHING_TO_HOLD, starts
 from evslomo.tracking.templates import Template
 
 
@@ -53,13 +53,12 @@ class Chain:
     def _started(self, marks: Sequence[Mark], logbooks: list[Logbook]) -> Iterator[_Point]:
         for frame in sorted({mark.frame for mark in marks}):
             gaps, key = self.footage.beside(frame)
-            for mark, logbook in zip(marks, logbooks, strict=True):
-                if mark.frame != frame:
-                    continue
-                if start := first_template(self.tracker, gaps, key, np.array(mark[:2])):
-                    gap, template = start
-                    logbook.add_key(frame, _in_frame(gap, template.seen.place, 0))
-                    yield _Point(mark, gap.size, template, logbook)
+            here = [pair for pair in zip(marks, logbooks, strict=True) if pair[0].frame == frame]
+            held = starts(self.tracker, gaps, key, np.array([mark[:2] for mark, _ in here]))
+            for n, (mark, logbook) in enumerate(here):
+                if n in held:
+                    logbook.add_key(frame, End(np.array(mark[:2]), 0))
+                    yield _Point(mark, held[n].gap.size, held[n].template, logbook)
                 else:
                     logbook.note = NOTHING_TO_HOLD
 
@@ -97,9 +96,5 @@ class Chain:
                 elif checked.fallback:
                     self.fallbacks[index] = checked.fallback
                 if not each.missed:
-                    seen = _in_frame(gap, each.last.place, each.last.error)
+                    seen = End(gap.to_frame(each.last.place), gap.scale * each.last.error)
                     point.logbook.add_key(index + 1 - start, seen)
-
-
-def _in_frame(gap: SizedGap, place: np.ndarray, error: float) -> End:
-    return End(gap.to_frame(place), gap.scale * error)

@@ -13,15 +13,16 @@ from evslomo.models.tracker import Tracker
 from evslomo.models.tracker.tracks import track
 from evslomo.tracking.footage import SizedGap
 from evslomo.tracking.legs import UNSEEN_PX, End, Leg, Pass, fused, straight
-from evslomo.tracking.templates import Sighting, Template, matched
+from evslomo.tracking.templates import STALE_PX, Sighting, Template, recognised
 
 _FORESEEN_PX = 6.0  # A point that arrives so near to where it was expected may do so again.
 _SAME_PX = 1.5  # between two estimates of one place
 _STILL_PX = 1.0  # a gap; a point that moves further must show in the events
-_PRECISE_PX = 0.15  # A registration this good needs no second opinion.
-_STALE_PX = 0.3  # A template that gives a wider spread gets a newer one beside it.
+_SURE_PX = 0.35  # the spread within which a likeness is the point, with no events to say so
 _PATIENCE_GAPS = 50  # for which a lost point is sought
-_SEARCH_PX = (12, 48)  # the least and the most around where a lost point should be
+_SEARCH_PX = (12, 320)  # the least and the most around where a lost point should be
+_RETURN_PX = 48  # around the place at which a point left the view
+_LEAVING_PX = 2.0  # A pass with a wider spread did not leave the view; it got lost.
 
 
 @dataclass(eq=False)
@@ -29,7 +30,8 @@ class Follower:
     """A point on its way through a recording.
 
     `last` is where it was last seen, which was `missed` gaps ago. `step` is how far it is expected
-    to move in a gap, and `steady` says that this came true the last time.
+    to move in a gap, and `steady` says that this came true the last time. If it is lost, it is
+    sought no further than `room_px` from where it is expected.
     """
 
     templates: list[Template]
@@ -38,6 +40,8 @@ class Follower:
     step: np.ndarray = field(default_factory=lambda: np.zeros(2))
     turn: float = 0.0
     steady: bool = True
+    room_px: float = np.inf
+    outside: bool = False
 
     @property
     def given_up(self) -> bool:
@@ -59,8 +63,8 @@ class Follower:
         self.steady = _distance(seen, self.expected) < _FORESEEN_PX
         self.step = (seen.place - self.last.place) / (self.missed + 1)
         self.turn = (seen.angle - self.last.angle) / (self.missed + 1)
-        self.last, self.missed = seen, 0
-        if seen.spread > _STALE_PX:
+        self.last, self.missed, self.outside = seen, 0, False
+        if seen.spread > STALE_PX:
             self.templates = [self.templates[0], Template(gap, key, seen)]
 
 
@@ -92,6 +96,8 @@ class Crossing:
             if each not in ends or _distance(arrival, ends[each]) > _SAME_PX
         }
         found = self._recognised(surprises)
+        for each in [each for each in starts if each not in ends | found]:
+            self._lose(each, there[each][0] if each in there else None)
         found |= self._sought([each for each in followers if each not in ends | found])
         ends |= found
         back |= self._followed({}, found if sensed else {})[1]
@@ -132,33 +138,44 @@ class Crossing:
         return made
 
     def _recognised(self, guesses: dict[Follower, Sighting]) -> dict[Follower, Sighting]:
-        """Those that the far key frame shows near their guess, each by its best template."""
-        gap, key = self.gap, 1 - self.start
-        guesses = {each: guess for each, guess in guesses.items() if gap.shows(guess.place)}
-        found, asked = {}, []
-        for each, guess in guesses.items():
-            fit = each.templates[0].registered(gap, key, guess)
-            if fit and fit.spread < _PRECISE_PX and gap.shows(fit.place):
-                found[each] = fit
-            else:
-                asked += [(each, template, guess) for template in each.templates]
-        matches = matched(self.tracker, gap, key, [question[1:] for question in asked])
-        for (each, template, _), match in zip(asked, matches, strict=True):
-            seen = template.confirmed(gap, key, match)
-            if seen and (each not in found or seen.error < found[each].error):
-                found[each] = seen
-        return found
+        """Those that the far key frame shows near their guess."""
+        found = recognised(
+            self.tracker, self.gap, 1 - self.start, [(f.templates, g) for f, g in guesses.items()]
+        )
+        return {each: seen for each, seen in zip(guesses, found, strict=True) if seen}
+
+    def _lose(self, lost: Follower, followed: Pass | None) -> None:
+        """Settle where to seek a point, so that nothing which looks the same is taken for it."""
+        alike = self._all_like(lost, self.start, lost.last, _SEARCH_PX[1])
+        distances = [_distance(other, lost.last) for other in alike]
+        lost.room_px = min([np.inf, *(d / 2 for d in distances if d > _FORESEEN_PX)])
+        if followed is None:
+            return
+        order = slice(None, None, 1 - 2 * self.start)
+        places, spreads = followed.places[order], followed.spreads[order]
+        outside = np.flatnonzero(~self.gap.shows(places))
+        if len(outside) and np.median(spreads[: outside[0] + 1][-9:]) < _LEAVING_PX:
+            lost.last, lost.step = lost.last._replace(place=places[outside[0]]), np.zeros(2)
+            lost.room_px, lost.outside = min(lost.room_px, _RETURN_PX), True
 
     def _sought(self, lost: list[Follower]) -> dict[Follower, Sighting]:
-        """Look around where each would be if it had kept its speed."""
-        guesses = {}
+        """Those of which the far key frame shows just one likeness, within their reach."""
+        found = {}
         for each in lost:
-            expected = each.expected
-            reach_px = int(np.clip(_SEARCH_PX[0] + _distance(expected, each.last) / 3, *_SEARCH_PX))
-            place = each.templates[0].likeliest(self.gap, 1 - self.start, expected.place, reach_px)
-            if place is not None:
-                guesses[each] = expected._replace(place=place)
-        return self._recognised(guesses)
+            travel_px = _RETURN_PX if each.outside else 2 * _distance(each.expected, each.last)
+            reach_px = min(_SEARCH_PX[0] + travel_px, _SEARCH_PX[1], each.room_px)
+            alike = self._all_like(each, 1 - self.start, each.expected, reach_px)
+            alone = all(_distance(alike[0], other) < _FORESEEN_PX for other in alike)
+            if alike and alone and alike[0].spread < _SURE_PX:
+                found[each] = alike[0]
+        return found
+
+    def _all_like(
+        self, each: Follower, key: int, near: Sighting, reach_px: float
+    ) -> list[Sighting]:
+        places = each.templates[-1].likenesses(self.gap, key, near.place, reach_px)
+        asked = [(each.templates, near._replace(place=place)) for place in places]
+        return list(filter(None, recognised(self.tracker, self.gap, key, asked)))
 
 
 def _distance(one: Sighting, other: Sighting) -> float:

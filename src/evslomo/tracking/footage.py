@@ -13,7 +13,7 @@ from evslomo.events.cells import cells
 from evslomo.models.tracker.patches import TrackedGap
 from evslomo.rig.geometry import rescale
 
-_SMALLEST_PIXELS = 128 * 96  # On a coarser grid, a patch would span a third of the view.
+_SMALLEST_PIXELS = 80 * 60  # On a coarser grid, a patch would span half of the view.
 # Going backwards, gaps are read forwards in blocks. These bound a block's memory.
 _BLOCK_PIXELS, _BLOCK_EVENTS = 2**24, 2**23
 _NEAR_PX = 8

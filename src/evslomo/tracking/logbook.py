@@ -12,7 +12,6 @@ from evslomo.tracking.spectrum import Spectrum
 # The spectrum has its own samples, so that no output rate can alias it. They are analysed in
 # stretches, which bounds memory, and the stretch with the strongest vibration stands for all.
 _SAMPLES_A_GAP, _STRETCH_SAMPLES = 256, 2**16
-_LEAST_SWING = 0.5  # of the usual error, below which a vibration is noise
 
 
 class Logbook:
@@ -89,6 +88,6 @@ class Logbook:
             return
         samples = stretch * self._length + np.arange(self._length)
         times_s = (self._times_us[0] - self._keys_us[0] + samples * self._step_us) / 1e6
-        found = Spectrum.of(times_s, values[:, :2], _LEAST_SWING * np.nanmedian(values[:, 2]))
+        found = Spectrum.of(times_s, values[:, :2], np.nanmedian(values[:, 2]))
         known = filter(None, (self._spectrum, found))
         self._spectrum = max(known, key=lambda each: each.amplitude or 0, default=None)

@@ -9,6 +9,8 @@ _FEWEST_CYCLES = 2.5  # Anything slower is taken for a trend.
 _TREND_DEGREE = 2  # Flight under gravity is no vibration.
 _PADDING = 4  # The peak is found on so many points a bin, and then between them.
 _LEAST_SHARE = 0.3  # of the power above the trend, which the main frequency must have
+_SURE_CYCLES = 16  # Over so many, a swing as small as the error is no chance.
+_LEAST_PX = 0.1
 _LONGEST_HOLE = 0.25  # of the samples; a path with more missing has no spectrum
 _SHOWN_POINTS = 1024
 
@@ -29,8 +31,8 @@ class Spectrum:
     amplitude: float | None
 
     @classmethod
-    def of(cls, times_s: np.ndarray, places: np.ndarray, least: float) -> "Spectrum | None":
-        """From (N, 2) places at even times, NaN where unknown. A swing under `least` is noise."""
+    def of(cls, times_s: np.ndarray, places: np.ndarray, error: float) -> "Spectrum | None":
+        """From (N, 2) places at even times, NaN where unknown. `error` is that of a place."""
         times_s, places = _longest_known(times_s, places)
         known = np.isfinite(places[:, 0])
         if known.sum() < _FEWEST_SAMPLES:
@@ -59,6 +61,8 @@ class Spectrum:
         explains = (
             _band_power(amplitudes, peak) > _LEAST_SHARE * np.square(amplitudes[slowest:]).sum()
         )
+        cycles = frequency_hz * (times_s[-1] - times_s[0])
+        least = max(error * np.clip(np.sqrt(_SURE_CYCLES / cycles), 0.5, 2), _LEAST_PX)
         rises = amplitudes[peak] > amplitudes[peak - 1]
         main = (
             (frequency_hz, amplitude) if rises and explains and amplitude > least else (None, None)

@@ -16,17 +16,20 @@ from evslomo.models.tracker.patches import SIDE, Queries
 from evslomo.tracking.footage import SizedGap
 from evslomo.tracking.registration import Patch, patch_of
 
+STALE_PX = 0.3  # A template that gives a wider spread gets a newer one beside it.
+_LITTLE_TURN = 0.25  # radians, which the network corrects by itself
 _REACH_PX = 3 * SIDE // 4 + 1  # of a patch's corners as it turns
 _ABSENT_PX = 1.0  # The network's spread is above this where the point is not.
 _GOOD_MISFIT = 0.2  # A patch that fits so well lies on one body.
 _CAPTURE_PX = 3.0  # that registration may move from its guess
 _SAME_PX = 1.0  # within which registration and the network mean the same place
+_PRECISE_PX = 0.15  # A registration this good needs no second opinion.
 _LEAST_SPREAD_PX = 0.03
 # The pixels at the point may differ by so many levels, and by a share of their contrast. Beyond
 # that something covers the point, although its surroundings still show.
 _SPOT_PX, _SPOT_LEVELS, _SPOT_SHARE = 2, 18, 0.6
 _SEARCHED_PX = 6  # the radius of the patch that is slid over a frame
-_RIVAL = 1.5  # The best place must differ this many times less than any other.
+_LIKENESSES, _UNLIKE_LEVELS = 4, 50  # the most places to try, and how much they may differ
 
 
 class Sighting(NamedTuple):
@@ -85,24 +88,68 @@ class Template:
         allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
         return matched if np.abs(spot - self._spot).mean() < allowed else None
 
-    def likeliest(
-        self, gap: SizedGap, key: int, near: np.ndarray, reach_px: int
-    ) -> np.ndarray | None:
-        """The place within reach that looks most like the point, if no other comes close."""
-        area = _pixels(gap, key, near, reach_px + _SEARCHED_PX)
-        differences = cv2.matchTemplate(area, self._searched, cv2.TM_SQDIFF)
-        offsets = np.dstack(np.indices(differences.shape)[::-1]) - reach_px
-        differences[~gap.shows(near + offsets)] = np.inf
-        best = np.unravel_index(differences.argmin(), differences.shape)
-        elsewhere = np.abs(offsets - offsets[best]).max(-1) > 2 * _SEARCHED_PX
-        clear = _RIVAL * differences[best] < differences[elsewhere].min(initial=np.inf)
-        return near + offsets[best] if clear else None
+    def likenesses(
+        self, gap: SizedGap, key: int, near: np.ndarray, reach_px: float
+    ) -> list[np.ndarray]:
+        """The few places within reach that look most like the point, as guesses."""
+        low = np.maximum(np.rint(near - reach_px), 0)
+        high = np.minimum(np.rint(near + reach_px), np.subtract(gap.size, 1))
+        if (high < low).any():
+            return []
+        radius_px = int(np.ceil((high - low).max() / 2))
+        area = _pixels(gap, key, low + radius_px, radius_px + _SEARCHED_PX)
+        width, height = (high - low + 1).astype(int)
+        differences = cv2.matchTemplate(area, self._searched, cv2.TM_SQDIFF)[:height, :width]
+        lowest = differences == cv2.erode(differences, np.ones((4 * _SEARCHED_PX + 1,) * 2))
+        rows, columns = np.nonzero(lowest & (differences < _UNLIKE_LEVELS**2 * self._searched.size))
+        best = np.argsort(differences[rows, columns])[:_LIKENESSES]
+        return list(low + np.column_stack([columns, rows])[best])
 
 
-def matched(
+def recognised(
+    tracker: Tracker, gap: SizedGap, key: int, asked: Sequence[tuple[list[Template], Sighting]]
+) -> list[Sighting | None]:
+    """Each point in a key frame by the best of its templates, from a guess within a few pixels."""
+    found: list[Sighting | None] = [None] * len(asked)
+    unsure = []
+    for n, (templates, guess) in enumerate(asked):
+        if not gap.shows(guess.place):
+            continue
+        fit = templates[0].registered(gap, key, guess)
+        if fit and fit.spread < _PRECISE_PX and gap.shows(fit.place):
+            found[n] = fit
+        else:
+            unsure += [(n, template, guess) for template in templates]
+    _improve(found, tracker, gap, key, unsure)
+    # The turn of something round is easily mistaken, so it may not have turned at all.
+    unturned = [
+        (n, template, guess._replace(angle=template.seen.angle))
+        for n, template, guess in unsure
+        if abs(guess.angle - template.seen.angle) > _LITTLE_TURN
+        and not ((seen := found[n]) and seen.spread < STALE_PX / 2)
+    ]
+    _improve(found, tracker, gap, key, unturned)
+    return found
+
+
+def _improve(
+    found: list[Sighting | None],
+    tracker: Tracker,
+    gap: SizedGap,
+    key: int,
+    trials: list[tuple[int, Template, Sighting]],
+) -> None:
+    """Each trial is an index into `found`, a template and a guess."""
+    matches = _matched(tracker, gap, key, [trial[1:] for trial in trials])
+    for (n, template, _), seen in zip(trials, matches, strict=True):
+        both = filter(None, (found[n], template.confirmed(gap, key, seen)))
+        found[n] = min(both, key=lambda sighting: sighting.error, default=None)
+
+
+def _matched(
     tracker: Tracker, gap: SizedGap, key: int, asked: Sequence[tuple[Template, Sighting]]
 ) -> list[Sighting]:
-    """Where the network finds each template in a key frame, from a guess within a few pixels."""
+    """Where the network finds each template in a key frame."""
     if not asked:
         return []
     # The templates stand one below the other, as the key frames of a made-up gap.
