@@ -37,7 +37,7 @@ def test_mirrored_scaled_turned_late_and_drifting():
 
 
 def test_drift_is_followed_beyond_the_stretch_that_is_searched(monkeypatch):
-    monkeypatch.setattr(sample, "_STRETCH_GAPS", 20)
+    monkeypatch.setattr(sample, "_SEARCHED_GAPS", 20)
     take = film(shaky(), keys=120, late_us=5_000_000, drift_ppm=500)
     times = take.frames.times_us
     late = evslomo.align(take).clock.to_events(times) - times * 1.0005

@@ -5,12 +5,22 @@ from functools import cache
 
 import numpy as np
 import pytest
-from rig_scenes import GAP_US, film, geometry_of, mounting, shaky, sliding, subject, with_events
+from rig_scenes import (
+    GAP_US,
+    film,
+    geometry_of,
+    mounting,
+    shaky,
+    sliding,
+    still,
+    subject,
+    with_events,
+)
 
 import evslomo
-from evslomo.core import Events
+from evslomo.core import Events, EventStream, Size, Span
 from evslomo.rig import Rig, aligned, aligner
-from evslomo.rig.estimate import fine_timing
+from evslomo.rig.estimate import event_windows
 
 PERIOD_US = 12_500
 SCENES = {
@@ -74,8 +84,44 @@ def test_swapped_polarity_is_put_right_with_a_note(name, late_us, caplog):
 
 def test_dense_events_are_thinned_and_give_the_same_offset(monkeypatch):
     take = recorded("shaky")
-    monkeypatch.setattr(fine_timing, "_GAP_EVENTS", len(Events.concatenate(take.events)) // 8)
+    monkeypatch.setattr(event_windows, "_KEPT_EVENTS", len(Events.concatenate(take.events)) // 8)
     assert abs(error_us(aligned(take.delayed(5000)), take)) < 400
+
+
+def test_dense_events_are_read_for_one_gap_only(monkeypatch):
+    take, spans = film(shaky(), keys=17, spare=1, steps=12), []
+    monkeypatch.setattr(event_windows, "_READ_EVENTS", 1000)
+
+    def read(span):
+        for start_us in range(span.start_us, span.end_us, 2000):
+            spans.append(Span(start_us, min(start_us + 2000, span.end_us)))
+            yield from take.events.read(spans[-1])
+
+    assert aligned(replace(take, events=replace(take.events, read=read))).aligned
+    assert 0 < sum(span.duration_us for span in spans) < 6 * GAP_US
+
+
+@pytest.mark.parametrize("seekable", [True, False])
+def test_a_thinned_window_keeps_all_of_a_pixels_events_or_none(monkeypatch, seekable):
+    monkeypatch.setattr(event_windows, "_KEPT_EVENTS", 1000)
+    t, x = np.divmod(np.arange(40_000), 400)
+    events = Events.from_arrays(x, 0 * x, t, t % 2)
+
+    def read(span):
+        return (events[n : n + 3000].during(span) for n in range(0, len(events), 3000))
+
+    stream = EventStream(Size(400, 1), read, seekable)
+    for window in event_windows.thinned_windows(stream, [Span(0, 50), Span(30, 80)], stream.size):
+        assert set(np.bincount(window.x)) == {0, 50}
+        assert 600 < len(window) < 1400
+
+
+@pytest.mark.usefixtures("no_search")
+@pytest.mark.parametrize("behind", [still(), sliding(lambda seconds: (15 * seconds, 0))])
+def test_brief_fast_action_between_the_sampled_gaps_gives_the_offset(behind):
+    ball = subject(lambda t: (-10 + 45 * (t - 8), 45), radius=9, behind=behind)
+    take = film(ball, keys=42, spare=1, steps=24)
+    assert abs(error_us(aligned(take.delayed(4000)), take)) < 500
 
 
 @pytest.mark.parametrize("px_per_s", [30, 60])

@@ -1,13 +1,14 @@
 """How a recording is aligned, step by step. Each step is a module of `estimate`.
 
-    1. Try the events where they are    fine_timing, verify       most recordings end here
+    1. Try the events where they are    offset_sweep, fine_timing, verify    most end here
     2. Propose clocks                   triggers, propose_clocks
     3. Propose geometries               propose_geometries
-    4. Choose a rig and the polarity    choose                    or give up: `Undetermined`
+    4. Choose a rig and the polarity    choose                               or `Undetermined`
     5. Refine it                        refine
-    6. Time it finely                   fine_timing
+    6. Time it finely                   offset_sweep, fine_timing
 
-`aligned` starts at step 1, and `estimate_rig` at step 2.
+`aligned` starts at step 1, and `estimate_rig` at step 2. Steps 3 to 5 vary a `pose` and score it by
+a `match`: the correlation of `event_totals` with `frame_changes` over a `sample` of the gaps.
 """
 
 import logging
@@ -19,10 +20,11 @@ import numpy as np
 from evslomo.core import InputError, Recording, Span, warn
 from evslomo.rig.alignment import Alignment, Quality, Rig, Undetermined
 from evslomo.rig.clock import Clock, Pulses
-from evslomo.rig.estimate.choose import Choice, Prior, choose, settle
-from evslomo.rig.estimate.fine_timing import explains_more, fine_timed
-from evslomo.rig.estimate.frame_changes import FrameChanges, liveliest, spread
+from evslomo.rig.estimate.choose import SAME_FRAME, Choice, Prior, choose, resolve_steady_motion
+from evslomo.rig.estimate.fine_timing import explains_more, fine_timed, pins_offset
+from evslomo.rig.estimate.frame_changes import evenly_spaced, most_active
 from evslomo.rig.estimate.match import Match
+from evslomo.rig.estimate.offset_sweep import OffsetSweep
 from evslomo.rig.estimate.pose import DRIFT, OFFSET, READOUT, SHIFT, SPATIAL, Pose
 from evslomo.rig.estimate.propose_clocks import EventRate, likely_offsets
 from evslomo.rig.estimate.propose_geometries import from_lights, mountings
@@ -33,10 +35,8 @@ from evslomo.rig.estimate.verify import LEAST_AGREEMENT, Verification
 from evslomo.rig.files import given_geometry
 from evslomo.rig.geometry import Geometry
 
-_TIMED_GAPS, _VERIFIED_GAPS = 8, 4
-"""Gaps that step 1 reads. It runs before every job, so they are few."""
-_FEWEST_PIXELS = 20_000
-"""Step 1 compares frames at half the event camera's pixels, but at no fewer than these."""
+_TIMED_GAPS, _GLANCE_GAPS = 8, 4
+"""Gaps that step 1 times, and that it first verifies. It runs before every job, so they are few."""
 _CLOCKS = 32
 """Clocks that are tried with every geometry. Each costs as much time as the first."""
 _LEAST_CONFIDENCE = 0.2
@@ -78,18 +78,15 @@ def aligned(recording: Recording, rig: str | Path | Rig = "auto") -> Recording:
 
 
 def _align_if_needed(cameras: CameraPair) -> Alignment:
-    """Step 1 on a few gaps, then on the liveliest. Search only if both fail."""
-    frames, stream = cameras.frames, cameras.stream
-    pixels = max(stream.size.pixels // 2, _FEWEST_PIXELS)
-    glance = FrameChanges.of(frames, spread(len(frames) - 1, _VERIFIED_GAPS), pixels)
-    timed, holds = _try_in_place(cameras, spread(len(frames) - 1, _TIMED_GAPS), glance)
+    """Step 1 on a few gaps, then on those where the frames change most. Search if both fail."""
+    timed, holds = _try_in_place(_glance(cameras), verified=_GLANCE_GAPS)
     if holds or cameras.rate is None:
         return timed
     if not cameras.moves:
         _refuse_if_at_odds(cameras, timed, _still(cameras))
         return timed
 
-    timed, holds = _try_in_place(cameras, _lively_gaps(cameras), cameras.sample.changes)
+    timed, holds = _try_in_place(_in_place(cameras, _active_gaps(cameras)), verified=_TIMED_GAPS)
     if holds:
         return timed
     try:
@@ -100,17 +97,29 @@ def _align_if_needed(cameras: CameraPair) -> Alignment:
     return found if Verification(cameras.sample, timed).is_beaten_by(found) else timed
 
 
-def _try_in_place(
-    cameras: CameraPair, gaps: list[int], changes: FrameChanges
-) -> tuple[Alignment, bool]:
-    """Step 1: the same view, finely timed on `gaps`, and whether that holds on the `changes`."""
-    frames, stream = cameras.frames, cameras.stream
-    timed = fine_timed(Alignment(cameras.same_view, cameras.shared_clock), frames, stream, gaps)
-    verification = Verification(Sample(changes, stream), timed)
+def _glance(cameras: CameraPair) -> OffsetSweep:
+    """Evenly spaced gaps, or those with the most events if the action may lie between them."""
+    times_us = cameras.frames.times_us
+    sweep = _in_place(cameras, evenly_spaced(len(times_us) - 1, _TIMED_GAPS))
+    if len(times_us) - 1 <= _TIMED_GAPS or pins_offset(sweep) or cameras.rate is None:
+        return sweep
+    busiest = np.argsort(cameras.rate.between(times_us), kind="stable")[-_TIMED_GAPS:]
+    return _in_place(cameras, sorted(busiest.tolist()))
+
+
+def _in_place(cameras: CameraPair, gaps: list[int]) -> OffsetSweep:
+    as_recorded = Alignment(cameras.same_view, cameras.shared_clock)
+    return OffsetSweep.of(as_recorded, cameras.frames, cameras.stream, gaps)
+
+
+def _try_in_place(sweep: OffsetSweep, verified: int) -> tuple[Alignment, bool]:
+    """Step 1: the events finely timed, and whether that holds in so many `verified` gaps."""
+    timed = fine_timed(sweep)
+    verification = Verification(Sample(sweep.changes.few(verified), sweep.stream), timed)
     if not verification.agrees():
         return timed, False
     nearby = verification.better_nearby()
-    return timed, not (nearby and explains_more(fine_timed(nearby, frames, stream, gaps), timed))
+    return timed, not (nearby and explains_more(fine_timed(sweep.under(nearby)), timed))
 
 
 def _align_known_rig(cameras: CameraPair, geometry: Geometry) -> Alignment:
@@ -161,9 +170,8 @@ def _by_triggers(
         return None
 
     pose, timing = _place_drops(cameras, best, tried), OFFSET + READOUT
-    if (
-        best.sharpness < _LEAST_CONFIDENCE
-    ):  # Motion is so steady that only the pulses tell the time.
+    if best.sharpness < _LEAST_CONFIDENCE:
+        # Motion is so steady that only the pulses tell the time.
         pose, timing = pose.without(OFFSET), ()
     pose, match = refine(best.sample, pose, prior.free + timing, best.expected)
 
@@ -176,12 +184,12 @@ def _by_triggers(
 
 
 def _by_content(cameras: CameraPair, rate: EventRate, prior: Prior) -> Alignment:
-    times_us, stretch = cameras.frames.times_us, cameras.stretch
-    searched_us = times_us[stretch.start : stretch.stop + 1]
-    offsets_us = likely_offsets(rate, searched_us, cameras.activity[stretch], _CLOCKS)
+    times_us, gaps = cameras.frames.times_us, cameras.searched_gaps
+    searched_us = times_us[gaps.start : gaps.stop + 1]
+    offsets_us = likely_offsets(rate, searched_us, cameras.activity[gaps], _CLOCKS)
     best = _choose(cameras, prior, [Clock.linear(times_us, us) for us in offsets_us])
     if best.agreement >= LEAST_AGREEMENT and best.sharpness < _LEAST_CONFIDENCE <= best.uniqueness:
-        best = settle(best, prior.free)
+        best = resolve_steady_motion(best, prior.free)
     _refuse_if_in_doubt(cameras.name, best)
 
     sample, pose = follow_drift(cameras, best)
@@ -213,7 +221,7 @@ def _place_drops(cameras: CameraPair, best: Choice, pulses: list[Pulses]) -> Pos
     if len({each.dropped for each in pulses}) == 1:
         return best.pose
     drops = sorted({gap for each in pulses for gap in each.dropped})
-    sample = replace(best.sample, changes=cameras.lively_changes(cameras.stretch, also=drops))
+    sample = replace(best.sample, changes=cameras.active_changes(cameras.searched_gaps, also=drops))
     poses = [replace(best.pose, first_clock=each.clock) for each in pulses]
     totals = sample.totals([pose.clock for pose in poses], sample.medium_px, ticks=4, reach=0)
     return max(poses, key=lambda pose: Match(sample.changes, totals, pose).agreement(pose, share=1))
@@ -221,16 +229,18 @@ def _place_drops(cameras: CameraPair, best: Choice, pulses: list[Pulses]) -> Pos
 
 def _timed(cameras: CameraPair, alignment: Alignment) -> Alignment:
     """Step 6."""
-    return fine_timed(alignment, cameras.frames, cameras.stream, _lively_gaps(cameras))
+    gaps = _active_gaps(cameras)
+    return fine_timed(OffsetSweep.of(alignment, cameras.frames, cameras.stream, gaps))
 
 
-def _lively_gaps(cameras: CameraPair) -> list[int]:
-    return liveliest(cameras.activity, range(len(cameras.activity)), _TIMED_GAPS)
+def _active_gaps(cameras: CameraPair) -> list[int]:
+    return most_active(cameras.activity, range(len(cameras.activity)), _TIMED_GAPS)
 
 
 def _one_pairing(pulses: list[Pulses], interval_us: float) -> bool:
     """Whether all pairings give each frame the same pulse, and differ at most in its edge."""
-    return bool(pulses) and np.ptp([each.clock.offset_us for each in pulses]) < 0.9 * interval_us
+    offsets_us = [each.clock.offset_us for each in pulses]
+    return bool(pulses) and np.ptp(offsets_us) < SAME_FRAME * interval_us
 
 
 def _near(cameras: CameraPair, one: Clock, other: Clock) -> bool:

@@ -1,4 +1,7 @@
-"""The best rig to within a few pixels, and how clearly it beats every other."""
+"""The best rig to within a few pixels, and how clearly it beats every other.
+
+Under steady motion a shift in time looks like a shift in space. A *slide* is such a pair of shifts.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,10 +13,15 @@ from evslomo.rig.clock import Clock
 from evslomo.rig.estimate.event_totals import EventTotals
 from evslomo.rig.estimate.match import Match
 from evslomo.rig.estimate.pose import OFFSET, SHIFT, SIMILARITY, SPATIAL, Pose, Terms
-from evslomo.rig.estimate.propose_geometries import CELLS, search
+from evslomo.rig.estimate.propose_geometries import COARSE_CELLS, search
 from evslomo.rig.estimate.sample import Sample
 from evslomo.rig.geometry import Geometry
 
+SAME_FRAME = 0.9
+"""In frame intervals. Closer clocks pair each frame with the same moment; the rest is jitter."""
+_ALIKE_FOUND, _ALIKE_FITTED, _SAME_HILL = 3, 2, 5
+"""In coarse cells: how far apart two poses can be and still be one, as the search finds them and
+once they are fitted, and how far a slide can carry the geometry."""
 _SEARCHED, _TRIED, _KEPT = 1000, 10, 4
 """Poses that are taken from the search, improved at coarse cells, and improved at medium ones."""
 _SEARCH_GAPS, _FEWEST_SEARCH_GAPS = 48, 6
@@ -35,10 +43,12 @@ _SHARP = 1 / 12
 _SMALL_SUBJECT, _BLOB_AGREEMENT = 0.02, 0.7
 """Where less than this share of the view changes, a wrong mounting can lay its few blobs on each
 other and agree this well, though no rival was found."""
-_ECHO_DIP = 0.2
+_OFFSET_FREEDOM, _TERM_FREEDOM = 2, 0.6
+"""The independent values that fitting the offset, and each spatial term, can match by chance."""
+_SIDE_PEAK_DIP = 0.2
 """The rise in agreement after a dip that makes a second peak."""
 _SLIDE_REACH, _SLIDE_WALL = 10, 4
-"""In half intervals to either side: how far `settle` looks, and where the misfit must be higher."""
+"""In half intervals to either side: how far a slide is followed, and where it must fit worse."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +108,7 @@ def choose(
     return replace(inverted, inverted=True) if inverted.lead(plain.agreement) >= _TIE else plain
 
 
-def settle(choice: Choice, spatial: Terms) -> Choice:
+def resolve_steady_motion(choice: Choice, spatial: Terms) -> Choice:
     """Tell a shift in time from one in space, where motion is nearly steady.
 
     Things that move at slightly different speeds, such as cars at two distances, fit at one offset
@@ -135,16 +145,16 @@ def settle(choice: Choice, spatial: Terms) -> Choice:
 def _choose_pose(
     sample: Sample, prior: Prior, others: Sequence[Geometry], clocks: Sequence[Clock]
 ) -> Choice:
-    cell_px = -(-max(sample.stream.size) // CELLS)
+    cell_px = -(-max(sample.stream.size) // COARSE_CELLS)
     coarse = sample.totals(list(clocks), cell_px, ticks=4, reach=1)
-    few = sample.changes.spread(max(_FEWEST_SEARCH_GAPS, _SEARCH_GAPS // len(clocks)))
+    few = sample.changes.few(max(_FEWEST_SEARCH_GAPS, _SEARCH_GAPS // len(clocks)))
 
     fixed = [sample.pose(prior.geometry, clock) for clock in clocks]
     fixed.sort(key=lambda pose: -_agreement(Match(few, coarse, pose), pose))
     fixed = _shortlist(sample, coarse, fixed[:_TRIED], OFFSET)
 
     found = (sample.pose(*pair) for pair in islice(search(few, coarse, others, clocks), _SEARCHED))
-    moved = _distinct(sample, found, 3 * cell_px, _TRIED)
+    moved = _distinct(sample, found, _ALIKE_FOUND * cell_px, _TRIED)
     moved = _shortlist(sample, coarse, moved, prior.free[: len(SIMILARITY)] + OFFSET)
 
     medium = sample.totals([p.clock for p in fixed + moved], sample.medium_px, ticks=4, reach=1.5)
@@ -175,7 +185,7 @@ def _shortlist(
     """The best few that differ. The runner-up always stays, to be the winner's rival."""
     ranked = _ranked(sample, totals, poses, free)
     close = [pose for n, (r, pose) in enumerate(ranked) if n < 2 or r > _HOPEFUL * ranked[0][0]]
-    return _distinct(sample, close, 2 * totals.cell_px, _KEPT)
+    return _distinct(sample, close, _ALIKE_FITTED * totals.cell_px, _KEPT)
 
 
 def _decide(
@@ -192,14 +202,14 @@ def _decide(
     sharpness = float(np.clip((agreement - slide) / _SHARP, 0, 1))
 
     # A pose close by that does no better than a slide lies on the same hill, and is no rival.
-    cell_px = max(sample.stream.size) / CELLS
-    rivals = (
-        r
-        for r, pose in ranked
-        if not _alike(sample, pose, best, 2 * cell_px)
-        and (r > slide + _SLIDE_NOISE or pose.geometry.distance_px(best.geometry) > 5 * cell_px)
-    )
-    rival = max(_chance(match, best, spatial), _echo(match, best), *rivals)
+    cell_px = max(sample.stream.size) / COARSE_CELLS
+    rivals = []
+    for r, pose in ranked:
+        far = pose.geometry.distance_px(best.geometry) > _SAME_HILL * cell_px
+        alike = _alike(sample, pose, best, _ALIKE_FITTED * cell_px)
+        if not alike and (far or r > slide + _SLIDE_NOISE):
+            rivals.append(r)
+    rival = max(_chance(match, best, spatial), _side_peak(match, best), *rivals)
     if spatial == SPATIAL and sample.changes.area < _SMALL_SUBJECT:
         rival = max(rival, _BLOB_AGREEMENT)
     return Choice(sample, best, agreement, rival, sharpness, expected=not spatial)
@@ -215,20 +225,18 @@ def _slide(sample: Sample, totals: EventTotals, pose: Pose, spatial: Terms, way:
 
 
 def _chance(match: Match, pose: Pose, spatial: Terms) -> float:
-    """The agreement that the best of so many poses reaches on unrelated blobs.
-
-    The offset takes up about two independent values, and each spatial term 0.6 of one.
-    """
-    return float(np.sqrt(-np.expm1(-(2 + 0.6 * len(spatial)) / match.samples(pose))))
+    """The agreement that the best of so many poses reaches on unrelated blobs."""
+    freedom = _OFFSET_FREEDOM + _TERM_FREEDOM * len(spatial)
+    return float(np.sqrt(-np.expm1(-freedom / match.samples(pose))))
 
 
-def _echo(match: Match, pose: Pose) -> float:
+def _side_peak(match: Match, pose: Pose) -> float:
     """The best agreement beyond a dip within about an interval, as flickering lamps give."""
     heights = [0.0]
     for way in (-1, 1):
         steps = [way * n * match.totals.tick_us for n in range(6)]
         values = np.array([match.agreement(pose.plus(OFFSET, step)) for step in steps])
-        heights += values[values > np.minimum.accumulate(values) + _ECHO_DIP].tolist()
+        heights += values[values > np.minimum.accumulate(values) + _SIDE_PEAK_DIP].tolist()
     return max(heights)
 
 
@@ -236,7 +244,7 @@ def _alike(sample: Sample, one: Pose, other: Pose, within_px: float) -> bool:
     """Whether two poses are less than a frame interval apart in time, and close in space."""
     starts = sample.changes.times_us[:, 0]
     apart_us = np.abs(one.clock.to_events(starts) - other.clock.to_events(starts)).min()
-    if apart_us > 0.9 * sample.changes.interval_us:
+    if apart_us > SAME_FRAME * sample.changes.interval_us:
         return False
     return one.geometry.distance_px(other.geometry) < within_px
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from evslomo.core import Contrast, FrameStream, Size
-from evslomo.imaging.images import blur, luminance, within
+from evslomo.imaging.images import blur, luminance, resize, within
 
 _NOISE = 0.04
 """A smoothed change in log brightness that noise and compression stay under."""
@@ -28,9 +28,10 @@ class FrameChanges:
 
     @classmethod
     def of(
-        cls, frames: FrameStream, gaps: Sequence[int], pixels: int = _MATCH_PIXELS
+        cls, frames: FrameStream, gaps: Sequence[int], size: Size | None = None
     ) -> "FrameChanges":
-        images = np.stack(list(log_differences(frames, gaps, within(frames.size, pixels))))
+        size = size or within(frames.size, _MATCH_PIXELS)
+        images = np.stack(list(_log_differences(frames, gaps, size)))
         return cls(images, frames.times_us[np.add.outer(gaps, [0, 1])])
 
     def __len__(self) -> int:
@@ -53,17 +54,23 @@ class FrameChanges:
         """The share of the view that changes clearly in a gap."""
         return float(np.mean([np.mean(_clear(image) > 0) for image in self.images]))
 
-    def spread(self, count: int) -> "FrameChanges":
-        kept = spread(len(self), count)
+    @property
+    def activity(self) -> np.ndarray:
+        """As `frame_activity` gives it, for these gaps."""
+        size = within(Size.of(self.images[0]), _ACTIVITY_PIXELS)
+        return np.array([_clear(resize(image, size)).mean() for image in self.images])
+
+    def few(self, count: int) -> "FrameChanges":
+        kept = evenly_spaced(len(self), count)
         return replace(self, images=self.images[kept], times_us=self.times_us[kept])
 
 
-def spread(total: int, count: int) -> list[int]:
+def evenly_spaced(total: int, count: int) -> list[int]:
     """The middles of up to `count` equal parts of `range(total)`."""
     return [int(part[len(part) // 2]) for part in _parts(np.arange(total), count)]
 
 
-def liveliest(activity: np.ndarray, among: range, count: int) -> list[int]:
+def most_active(activity: np.ndarray, among: range, count: int) -> list[int]:
     """The most active gap in each of up to `count` equal parts of the moving gaps."""
     gaps = np.array(among)[moving(activity[among])]
     return [int(part[np.argmax(activity[part])]) for part in _parts(gaps, count)]
@@ -71,7 +78,7 @@ def liveliest(activity: np.ndarray, among: range, count: int) -> list[int]:
 
 def frame_activity(frames: FrameStream) -> np.ndarray:
     """The mean change beyond noise in every gap. It hardly depends on the point of view."""
-    images = log_differences(frames, range(len(frames) - 1), within(frames.size, _ACTIVITY_PIXELS))
+    images = _log_differences(frames, range(len(frames) - 1), within(frames.size, _ACTIVITY_PIXELS))
     return np.array([_clear(image).mean() for image in images], float)
 
 
@@ -95,7 +102,7 @@ def _clear(change: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(smooth - np.median(smooth[::4, ::4])) - _NOISE, 0)
 
 
-def log_differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:
+def _log_differences(frames: FrameStream, gaps: Sequence[int], size: Size) -> Iterator[np.ndarray]:
     """The change of log brightness over each of the rising `gaps`, at `size`."""
     starts = set(gaps)
     needed = sorted(starts | {gap + 1 for gap in starts})

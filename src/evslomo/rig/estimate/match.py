@@ -28,6 +28,8 @@ _TRUSTED = 0.7
 """Gaps that correlate at least this share as well as the best have full weight."""
 _LEAST_TRUST = 0.05
 """The weight of gaps that do not correlate: a better pose may still win them over."""
+_STILL_WORTH = 0.1
+"""The worth of a place where the frames do not change, as a share of the mean place's."""
 _USUAL_PERSPECTIVE, _USUAL_DRIFT_PPM = 0.05, 200
 """Sizes that cameras side by side, and quartz clocks, seldom exceed. Fits are drawn to within."""
 _LONGEST_STEP, _SHORTEST_STEP = 1.5, 0.004
@@ -110,7 +112,7 @@ class Match:
         each = correlations(frames, events)
         full = _TRUSTED * max(each.max(), _LEAST_TRUST)
         trust = np.clip(each / full, _LEAST_TRUST, 1)[:, None, None]
-        worth = (local(frames) + 0.1) / (local(frames - gain * events) + 1)
+        worth = (local(frames) + _STILL_WORTH) / (local(frames - gain * events) + 1)
         return (trust * np.sqrt(worth)).astype(np.float32)
 
     def pair(self, pose: Pose) -> tuple[np.ndarray, np.ndarray]:

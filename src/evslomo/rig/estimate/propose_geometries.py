@@ -13,7 +13,7 @@ from evslomo.rig.estimate.event_totals import EventTotals
 from evslomo.rig.estimate.frame_changes import FrameChanges, band_pass
 from evslomo.rig.geometry import Geometry, affine, centre, inside, lattice, rescale, rotation
 
-CELLS = 40
+COARSE_CELLS = 40
 """Along the event camera's longer side: the fewest that still show the shapes of things."""
 _SHIFTS = np.arange(-12, 13)
 """The shifts that are tried, in cells: up to 30 % of the view."""
@@ -67,20 +67,17 @@ def from_lights(
 def _corners(activity: np.ndarray) -> np.ndarray | None:
     """(4, 2) in order round the outline: the small, busy spots that span the largest area."""
     smooth = blur(activity, 1)
-    busy = (smooth > max(_LIGHT_SHARE * smooth.max(), _LIGHT_CONTRAST * np.median(smooth))).astype(
-        np.uint8
-    )
+    least = max(_LIGHT_SHARE * smooth.max(), _LIGHT_CONTRAST * np.median(smooth))
+    busy = (smooth > least).astype(np.uint8)
     _, _, stats, centres = cv2.connectedComponentsWithStats(busy)
     spots = centres[1:][stats[1:, cv2.CC_STAT_AREA] < _LIGHT_AREA * busy.size].astype(np.float32)
     if not 4 <= len(spots) <= _MOST_LIGHTS:
         return None
     outline = cv2.convexHull(spots)[:, 0]
     corners = max(map(np.array, combinations(outline, 4)), key=cv2.contourArea, default=None)
-    return (
-        corners
-        if corners is not None and cv2.contourArea(corners) > _LIGHTS_SPAN * busy.size
-        else None
-    )
+    if corners is None or cv2.contourArea(corners) <= _LIGHTS_SPAN * busy.size:
+        return None
+    return corners
 
 
 def search(

@@ -31,13 +31,13 @@ def shows_shape(sample: Sample) -> bool:
 
 
 def follow_drift(cameras: CameraPair, choice: Choice) -> tuple[Sample, Pose]:
-    """Carry the clock from the searched stretch out to a sample of the whole recording."""
+    """Carry the clock from the searched gaps out to a sample of the whole recording."""
     sample, pose = choice.sample, choice.pose
-    gaps, total = cameras.stretch, len(cameras.activity)
+    gaps, total = cameras.searched_gaps, len(cameras.activity)
     while len(gaps) < total:
         pose = sample.match(pose, sample.medium_px).improve(pose, OFFSET + DRIFT)[0]
         gaps = range(max(0, gaps.start - 2 * len(gaps)), min(total, gaps.stop + 2 * len(gaps)))
-        sample = replace(sample, changes=cameras.lively_changes(gaps))
+        sample = replace(sample, changes=cameras.active_changes(gaps))
     return sample, pose
 
 

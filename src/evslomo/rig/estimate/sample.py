@@ -10,7 +10,7 @@ from evslomo.core import EventStream, InputError, Recording
 from evslomo.rig.alignment import invert
 from evslomo.rig.clock import Clock
 from evslomo.rig.estimate.event_totals import EventTotals
-from evslomo.rig.estimate.frame_changes import FrameChanges, frame_activity, liveliest, moving
+from evslomo.rig.estimate.frame_changes import FrameChanges, frame_activity, most_active, moving
 from evslomo.rig.estimate.match import Match
 from evslomo.rig.estimate.pose import READOUT, Pose
 from evslomo.rig.estimate.propose_clocks import EventRate
@@ -18,7 +18,7 @@ from evslomo.rig.geometry import Geometry
 
 _SAMPLE_GAPS = 16
 """Gaps in a sample. Cost grows with their number, and precision only with its square root."""
-_STRETCH_GAPS = 600
+_SEARCHED_GAPS = 600
 """Gaps searched with one offset: over so many, 500 ppm of drift is under a third of an interval."""
 _MEDIUM_CELLS = 10_000
 """Cells in the view at which candidates are compared: a few pixels each."""
@@ -95,17 +95,17 @@ class CameraPair:
         return bool(moving(self.activity).any())
 
     @cached_property
-    def stretch(self) -> range:
+    def searched_gaps(self) -> range:
         """The run of gaps with the most going on."""
-        length = min(_STRETCH_GAPS, len(self.activity))
+        length = min(_SEARCHED_GAPS, len(self.activity))
         start = int(np.convolve(np.sqrt(self.activity), np.ones(length), "valid").argmax())
         return range(start, start + length)
 
     @cached_property
     def sample(self) -> Sample:
-        """The liveliest gaps of the stretch, if anything `moves`."""
-        return Sample(self.lively_changes(self.stretch), self.stream)
+        """The most active of the searched gaps, if anything `moves`."""
+        return Sample(self.active_changes(self.searched_gaps), self.stream)
 
-    def lively_changes(self, among: range, also: Sequence[int] = ()) -> FrameChanges:
-        gaps = sorted({*liveliest(self.activity, among, _SAMPLE_GAPS), *also[:_SAMPLE_GAPS]})
+    def active_changes(self, among: range, also: Sequence[int] = ()) -> FrameChanges:
+        gaps = sorted({*most_active(self.activity, among, _SAMPLE_GAPS), *also[:_SAMPLE_GAPS]})
         return FrameChanges.of(self.frames, gaps)

@@ -17,6 +17,10 @@ _LEAST_PAIRED = 0.7
 """The share of the frames that must have a pulse. Pulses of another device pair fewer."""
 _LEAST_EXPOSURE = 0.05
 """Pulses shorter than this many frame intervals are taken to mark only the start of a frame."""
+_LONGEST_PULSE = 0.98
+"""In frame intervals. An edge with no partner makes a "pulse" that lasts a whole one."""
+_RATE_ERROR = 0.01
+"""The share by which a video's stated rate may be off; 29.97 called 30 is a tenth of this."""
 _SKIPPED = 1.5
 """A wait of more frame intervals than this means that a frame or an edge is missing."""
 _MOST_DROPS = 3
@@ -66,8 +70,7 @@ def _trains(triggers: Triggers, interval_us: float) -> Iterator[tuple[np.ndarray
             if len(ends) > len(starts) / 2:
                 widths = np.append(ends, 2**62)[np.searchsorted(ends, starts)] - starts
             whole = widths < _SKIPPED * interval_us
-            # An edge with no partner makes a "pulse" that lasts a whole interval.
-            if whole.sum() >= 2 and np.median(widths) < 0.98 * interval_us:
+            if whole.sum() >= 2 and np.median(widths) < _LONGEST_PULSE * interval_us:
                 yield starts[whole], widths[whole]
 
 
@@ -118,7 +121,7 @@ def _pair(
     if np.median(np.diff(starts)) < 2 * slack:  # So fast a signal would fit at any shift.
         return []
     # The first pulse may be a few frames late, and the last a few frames early.
-    shortest_us = 0.99 * np.ptp(times_us)  # A video's stated rate can be a little off.
+    shortest_us = (1 - _RATE_ERROR) * np.ptp(times_us)
     room = starts + shortest_us <= starts[-1] + _MOST_DROPS * frames.interval_us
     offsets = np.append(starts[room] - times_us[0], starts[0] - times_us[1 : _MOST_DROPS + 1])
     most = 2

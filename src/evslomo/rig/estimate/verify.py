@@ -24,10 +24,13 @@ _SLIGHT_PX, _SLIGHT_INTERVALS = 1, 0.25
 _NEARBY_GAIN, _SLIGHT_GAIN, _FOUND_GAIN = 0.9, 0.5, 0.85
 """The share of the misfit that a rig may leave and still count as better: one nearby, a slightly
 different one, and the best of a whole search, which has more room for luck."""
+_MOST_GAPS, _BEST_GAPS = 2 / 3, 0.2
+"""Shares of the gaps in which a better rig must gain. The rest may hold cuts or drop-outs."""
 _NOISE = 0.02
 """A misfit that even the true rig leaves, and a change of log brightness that is mere noise."""
-_CONTRADICTION = 0.25
-"""A correlation that matching events beat in all but a few gaps, even from a poor sensor."""
+_CONTRADICTION, _CONTRADICTING_GAPS = 0.25, 0.7
+"""A correlation that matching events beat even from a poor sensor, and the share of the gaps that
+must stay under it: more than cuts and drop-outs account for."""
 _FEWEST_EVENTS = 100
 """A gap with fewer events says nothing against them."""
 _FLOW_PIXELS, _FLOW_GAIN = 40_000, 0.4
@@ -84,7 +87,7 @@ class Verification:
         return intervals <= _SLIGHT_INTERVALS and apart_px < _SLIGHT_PX
 
     def _gains(self, match: Match, pose: Pose, gain: float) -> bool:
-        """Whether `pose` leaves under `gain` of the misfit, in the best two thirds of the gaps.
+        """Whether `pose` leaves under `gain` of the misfit, in most of the gaps.
 
         It must gain in the very best too: where events drop out, a wrong rig may cover more gaps.
         Plain sums seem a little late, so the alignment may be later too, as the other is free to.
@@ -96,7 +99,7 @@ class Verification:
             plain = max(0.0, *(self.match.agreement(each, share) for each in own))
             return (1 + _NOISE - match.agreement(pose, share) ** 2) / (1 + _NOISE - plain**2)
 
-        return left(share=2 / 3) < gain and left(share=0.2) < 1
+        return left(_MOST_GAPS) < gain and left(_BEST_GAPS) < 1
 
     def is_contradicted(self, frames: FrameStream) -> bool:
         """True if things move in several gaps, and events are plenty but do not show it.
@@ -116,7 +119,9 @@ class Verification:
             gap = int(np.searchsorted(frames.times_us, gap_us[0]))
             if fired > max(due, _FEWEST_EVENTS) and _moves(frames, gap):
                 verdicts.append(r)
-        return len(verdicts) >= 2 and bool(np.quantile(verdicts, 0.7) < _CONTRADICTION)
+        if len(verdicts) < 2:
+            return False
+        return bool(np.quantile(verdicts, _CONTRADICTING_GAPS) < _CONTRADICTION)
 
 
 def _moves(frames: FrameStream, gap: int) -> bool:
