@@ -51,6 +51,11 @@ def error_us(result, truth):
     return Events.concatenate(result.events).t[0] - Events.concatenate(truth.events).t[0]
 
 
+def assert_same_events(*recordings):
+    one, other = (Events.concatenate(each.events) for each in recordings)
+    assert all(np.array_equal(getattr(one, name), getattr(other, name)) for name in "xytp")
+
+
 @pytest.fixture
 def no_search(monkeypatch):
     monkeypatch.setattr(aligner, "_search", lambda *_: pytest.fail("It searched."))
@@ -73,11 +78,12 @@ def test_a_vibration_is_brought_into_phase_by_the_smallest_correction():
 @pytest.mark.usefixtures("no_search")
 @pytest.mark.parametrize("late_us", [0, 9000])
 @pytest.mark.parametrize("name", ["shaky", "fast ball"])
-def test_swapped_polarity_is_put_right_with_a_note(name, late_us, caplog):
+def test_swapped_polarity_gives_the_events_of_the_clean_file_and_a_note(name, late_us, caplog):
     take = recorded(name)
+    clean = aligned(take.delayed(late_us))
     with caplog.at_level(logging.INFO, "evslomo"):
         result = aligned(swapped(take).delayed(late_us))
-    assert np.array_equal(Events.concatenate(result.events).p, Events.concatenate(take.events).p)
+    assert_same_events(result, clean)
     assert abs(error_us(result, take)) < 400
     assert "ON and OFF swapped" in caplog.text
 
@@ -143,9 +149,9 @@ def test_a_pause_at_every_key_frame_gives_no_reason_to_move_the_events():
 
 def test_a_saved_rig_applies_the_offset_that_align_reports():
     matrix = mounting(2, mirrored=True, zoom=0.9)
-    take = film(shaky(), matrix, keys=5, late_us=5000)
+    take = film(shaky(), matrix, keys=5, late_us=9000)
     found = evslomo.align(take)
-    assert found.clock.offset_us == pytest.approx(5000, abs=500)
+    assert found.clock.offset_us == pytest.approx(9000, abs=500)
     applied_us = -error_us(aligned(take, found.rig), take)
     assert applied_us == pytest.approx(found.clock.offset_us, abs=100)
 
@@ -155,5 +161,4 @@ def test_every_window_gets_the_alignment_of_the_whole_and_it_pickles():
     take, rig = film(shaky(), matrix, keys=6, late_us=50_000), Rig(geometry_of(matrix))
     whole, window = aligned(take, rig), aligned(take.between(GAP_US, 2 * GAP_US), rig)
     assert window.aligned and len(window.frames) == 2
-    one, other = (Events.concatenate(pickle.loads(pickle.dumps(r.events))) for r in (whole, window))
-    assert all(np.array_equal(getattr(one, name), getattr(other, name)) for name in "xytp")
+    assert_same_events(whole, pickle.loads(pickle.dumps(window)))

@@ -61,6 +61,23 @@ def assert_maps_rays(path, project=cv2.projectPoints):
     assert read_geometry(again, GRID, FRAME).project(seen) == pytest.approx(truth, abs=0.02)
 
 
+def test_a_rig_file_of_the_first_release_opens(tmp_path):
+    (tmp_path / "rig.json").write_text("""{
+  "format": "evslomo rig",
+  "version": 1,
+  "event_size": [96, 72],
+  "frame_size": [120, 90],
+  "matrix": [[-1.25, 0.0, 119.0], [0.0, 1.25, 2.0], [0.0, 0.0, 1.0]],
+  "frame_lens": {"matrix": [[100.0, 0.0, 59.0], [0.0, 100.0, 2.0], [0.0, 0.0, 1.0]],
+    "distortion": [0.1, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0], "fisheye": false},
+  "correction_px": [[[2.0, 0.0], [2.0, 0.0]], [[2.0, 0.0], [2.0, 0.0]]],
+  "notes": {"recording": "take", "clock": "events +9.00 ms"}
+}""")
+    # (46, 40) is corrected to (48, 40) and mapped to (59, 52), where the lens adds 2.5 % of 50.
+    geometry = read_geometry(tmp_path / "rig.json", GRID, FRAME)
+    assert geometry.project(np.array([46, 40])) == pytest.approx([59, 53.25])
+
+
 def test_kalibr(tmp_path):
     assert_maps_rays(kalibr(tmp_path / "camchain.yaml"))
     assert_maps_rays(kalibr(tmp_path / "fisheye.yaml", True), cv2.fisheye.projectPoints)
