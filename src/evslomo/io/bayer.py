@@ -75,10 +75,9 @@ def _has_steady_pattern(image: np.ndarray) -> bool:
     """Shows it under sharp texture: a chequer, or stripes both ways. One way is readout noise."""
     height, width = (side // _BLOCK_PX for side in image.shape)
     grey = image[: height * _BLOCK_PX, : width * _BLOCK_PX].astype(np.float32)
-    smooth, sharp = np.float32([[1, 2, 1], [-1, 2, -1]]) / 4
-    odd_y, odd_x = (
-        np.float32(1 - 2 * (place % 2)) for place in np.indices(grey.shape, sparse=True)
-    )
+    smooth, sharp = np.array([1, 2, 1]) / 4, np.array([-1, 2, -1]) / 4
+    odd_x = np.tile(np.array([1, -1], np.float32), grey.shape[1] // 2)
+    odd_y = np.tile(np.array([[1], [-1]], np.float32), (grey.shape[0] // 2, 1))
     chequer = cv2.sepFilter2D(grey, -1, sharp, sharp) * odd_x * odd_y
     columns = cv2.sepFilter2D(grey, -1, sharp, smooth) * odd_x
     rows = cv2.sepFilter2D(grey, -1, smooth, sharp) * odd_y

@@ -9,6 +9,7 @@ from evslomo.core import FrameStream, InputError, Recording, warn
 from evslomo.io import formats
 from evslomo.io.bayer import demosaiced
 from evslomo.io.formats import folders
+from evslomo.io.formats.folders import places
 from evslomo.io.frame_unit import confirmed_unit
 from evslomo.io.hints import Hints
 from evslomo.io.tables.lists import read_table
@@ -81,7 +82,7 @@ def _developed(frames: FrameStream, path: Path, hints: Hints) -> FrameStream:
 
 def _with_events(recording: Recording, path: Path, hints: Hints) -> Recording:
     hints = replace(hints, timestamps=None, events=None, wants_frames=False)
-    inner = path if formats.reader_of(path) else folders.events_in(path, hints)
+    inner = path if formats.reader_of(path) else places.events_in(path, hints)
     other = formats.read(inner, hints) if inner else None
     if other is None or other.events is None:
         raise InputError(f"{path} holds no events.", "Pass the event camera's file with --events.")
