@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 import evslomo
-from evslomo.checks.fallback import check_gap, survey
+from evslomo.checks.fallback import check_gap
+from evslomo.checks.survey import survey
 from evslomo.core import Events, EventStream, Recording, Size, Span, gaps
 
 GAP_US, CHUNK_EVENTS, SPEED_PX = 40_000, 250_000, 8

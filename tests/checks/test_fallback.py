@@ -13,9 +13,9 @@ from evslomo.checks.fallback import (
     NO_EVENTS,
     SCRAMBLED,
     check_gap,
-    survey,
 )
 from evslomo.checks.repairs import Box, Repair, combined
+from evslomo.checks.survey import survey
 from evslomo.checks.switches import Checks
 from evslomo.core import Events, Size, gaps
 from evslomo.events.sums import counts

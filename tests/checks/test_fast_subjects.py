@@ -4,7 +4,8 @@ import imperfect as make
 import numpy as np
 import pytest
 
-from evslomo.checks.fallback import check_gap, survey
+from evslomo.checks.fallback import check_gap
+from evslomo.checks.survey import survey
 from evslomo.core import Events, Frame, Recording, gaps
 from evslomo.simulation.sensor import Sensor
 

@@ -176,6 +176,14 @@ def test_refusals_leave_nothing(tmp_path, name, fps, count, message):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("dtype", "least_db"), [(np.uint8, 47), (np.uint16, 50)])
+def test_h264_keeps_even_noise(tmp_path, dtype, least_db):
+    image = noise((64, 64), dtype)
+    write_frames([Frame(n, np.roll(image, n)) for n in range(4)], tmp_path / "out.mp4", fps=25)
+    *_, last = read_video(tmp_path / "out.mp4").frames
+    assert cv2.PSNR(last.image[..., 1].copy(), np.roll(image, 3), np.iinfo(dtype).max) > least_db
+
+
 def test_colour_edges_stay_in_place(tmp_path):
     image = np.full((32, 32, 3), [200, 80, 80], np.uint8)
     image[:, 12:20] = [80, 130, 140]

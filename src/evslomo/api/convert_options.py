@@ -5,7 +5,8 @@ from pathlib import Path
 
 from evslomo.api.interpolate_options import ShapeOptions
 from evslomo.api.read_options import ReadOptions
-from evslomo.options import option, switch
+from evslomo.api.shared_options import OverwriteOptions
+from evslomo.options import option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,6 @@ class EventVideoOptions(ShapeOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ConvertOptions(ReadOptions, EventVideoOptions):
+class ConvertOptions(ReadOptions, OverwriteOptions, EventVideoOptions):
     rig: str | Path = option("none", str, "none|auto|FILE", "Align the events to the frames first.")
-    overwrite: bool = switch("Replace existing output.")
     trim: bool | None = None

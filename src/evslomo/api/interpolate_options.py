@@ -8,6 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from evslomo.api.read_options import ReadOptions
+from evslomo.api.shared_options import (
+    CheckOptions,
+    DeviceOptions,
+    OverwriteOptions,
+    RigOptions,
+    WorkerOptions,
+)
 from evslomo.options import option, switch
 
 if TYPE_CHECKING:
@@ -15,7 +22,6 @@ if TYPE_CHECKING:
 
     from evslomo.models import Model
     from evslomo.pipeline.batch import Progress
-    from evslomo.rig import Rig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +53,9 @@ class ShapeOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions):
+class InterpolateOptions(
+    ReadOptions, DeviceOptions, CheckOptions, RigOptions, ShapeOptions, PlaybackOptions, TimeOptions
+):
     """Which frames are made, and how."""
 
     ramp: ArrayLike | str | Path | None = option(
@@ -65,19 +73,6 @@ class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions
     quality: str | None = option(
         None, Literal["standard", "best"], "standard|best", "best is several times slower."
     )
-    device: str | None = option(
-        None, str, "D", "cpu, cuda, cuda:N or mps; by default CUDA if present."
-    )
-    rig: str | Path | Rig = option(
-        "auto", str, "auto|none|FILE", "How events map onto the frames in space and time."
-    )
-    no_check: str | Sequence[str] | None = option(
-        None,
-        list[str],
-        "NAME",
-        "Turn off a repair or fall-back: hot-pixels, flicker, mosaic, drop-outs, disagreement, "
-        "scrambled, cuts or all. May be repeated.",
-    )
     deblur: bool = switch("Sharpen blurred key frames first.")
     exposure_us: int | None = option(
         None, int, "MICROSECONDS", "For --deblur, where the file does not say.", "--exposure"
@@ -87,7 +82,7 @@ class InterpolateOptions(ReadOptions, ShapeOptions, PlaybackOptions, TimeOptions
 
 
 @dataclass(frozen=True, kw_only=True)
-class SaveOptions(PlaybackOptions):
+class SaveOptions(OverwriteOptions, WorkerOptions, PlaybackOptions):
     """How the frames are written."""
 
     codec: str | None = option(
@@ -100,14 +95,9 @@ class SaveOptions(PlaybackOptions):
         None, Path, "FILE.csv", "Also write each frame's time, and how far to trust it."
     )
     panels: bool = switch("Show the result among its input, events, flow and unexplained events.")
-    workers: int | None = option(None, int, "N", "Share the work among N processes, with Ray.")
-    cluster: str | None = option(
-        None, str, "HOST:PORT|auto", "Run the workers on this Ray cluster."
-    )
     segment_frames: int | None = option(
         None, int, "N", "Keep the work done so far about every N frames."
     )
-    overwrite: bool = switch("Replace existing output.")
     progress: Progress | None = None
 
 

@@ -1,7 +1,6 @@
 """Decides, gap by gap, whether the events are safe to use and the frames safe to blend."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,22 +8,9 @@ from evslomo.checks.agreement import LONG_SILENCE, CoarseGap, agreement, complet
 from evslomo.checks.cuts import unrelated
 from evslomo.checks.repairs import FLICKER, Repair
 from evslomo.checks.sampling import thinned
-from evslomo.checks.survey import Survey, survey
+from evslomo.checks.survey import Survey
 from evslomo.checks.timing import scrambled
 from evslomo.core import Gap
-
-__all__ = [
-    "CUT",
-    "DISAGREE",
-    "DROP_OUT",
-    "FLICKER",
-    "NO_EVENTS",
-    "SCRAMBLED",
-    "CheckedGap",
-    "Survey",
-    "check_gap",
-    "survey",
-]
 
 NO_EVENTS = "no events"
 DROP_OUT = "events drop out"
@@ -49,12 +35,6 @@ class CheckedGap:
     gap: Gap
     fallback: str | None
     repairs: tuple[Repair, ...]
-
-    def __getitem__(self, index: int) -> Any:
-        return (self.gap, self.fallback)[index]
-
-    def __iter__(self) -> Any:
-        return iter((self.gap, self.fallback))
 
 
 def check_gap(gap: Gap, survey: Survey) -> CheckedGap:

@@ -15,10 +15,6 @@ Source = Annotated[
     Argument(metavar="SOURCE", help="A camera file, dataset folder, folder of images or video."),
 ]
 Output = Annotated[Path, Option("--output", "-o", metavar="OUT", help="Where to write.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing output.")]
-Device = Annotated[
-    str | None, Option(metavar="D", help="cpu, cuda, cuda:N or mps; by default CUDA if present.")
-]
 
 
 def with_records(verb: Callable[..., None]) -> Callable[..., None]:

@@ -4,9 +4,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 import evslomo
-from evslomo.cli._options import Output, Overwrite
+from evslomo.api.shared_options import OverwriteOptions
+from evslomo.cli._options import Output, with_records
 
 
+@with_records
 def simulate(
     output: Output,
     source: Annotated[
@@ -27,7 +29,8 @@ def simulate(
     ] = None,
     frames: Annotated[int | None, Option(metavar="N", help="Use only this many frames.")] = None,
     skip: Annotated[int, Option(metavar="N", help="Leave out N frames between those kept.")] = 0,
-    overwrite: Overwrite = False,
+    *,
+    saving: OverwriteOptions,
 ) -> None:
     """Turn a video or photographs into a scene folder with simulated events."""
     from evslomo.io.hints import given_size
@@ -39,5 +42,5 @@ def simulate(
     recording = evslomo.simulate(
         source, sensor=sensor, seed=seed, size=given_size(size), frames=frames, skip=skip
     )
-    evslomo.convert(recording, output, overwrite=overwrite)
+    evslomo.convert(recording, output, overwrite=saving.overwrite)
     print(f"{output}: {len(recording.key_frames)} frames with simulated events.")

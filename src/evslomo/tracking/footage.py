@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evslomo.checks.fallback import NO_EVENTS, CheckedGap, Survey, check_gap
+from evslomo.checks.fallback import NO_EVENTS, CheckedGap, check_gap
+from evslomo.checks.survey import Survey
 from evslomo.core import Gap, Recording, Size, gaps
 from evslomo.core.recording import KEY_US
 from evslomo.events.cells import cells

@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 import cv2
 import numpy as np
 
-from evslomo.checks.fallback import CUT, Survey, check_gap, survey
+from evslomo.checks.fallback import CUT, check_gap
+from evslomo.checks.survey import Survey, survey
 from evslomo.checks.switches import ALL_CHECKS, Checks
 from evslomo.core import Clip, Frame, Gap, Recording, Size, gaps
 from evslomo.events.contrast import lateness, moments, sample_gaps

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from evslomo.checks.fallback import Survey, check_gap, survey
+from evslomo.checks.fallback import check_gap
+from evslomo.checks.survey import Survey, survey
 from evslomo.core import Frame, Gap, InputError, Recording, Span, Triggers, gaps, warn
 from evslomo.events.contrast import sample_gaps
 from evslomo.pipeline.deblur.exposure import REACH, fit_exposure
@@ -73,7 +74,7 @@ def _screened(
             replace(key, exposure_us=int(frames.exposures_us[n]))
             for n, key in enumerate((gap.first, gap.last), index)
         )
-        yield check_gap(replace(gap, first=first, last=last), estimates)[0]
+        yield check_gap(replace(gap, first=first, last=last), estimates).gap
 
 
 def _exposures(recording: Recording, exposure_us: int | None) -> np.ndarray:
