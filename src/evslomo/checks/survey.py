@@ -135,7 +135,7 @@ def survey_events(
         if not len(events := nearby.during(span)):
             return
         parts = _STRETCHES // len(spans)
-        ends_us = span.start_us + span.duration_us * np.arange(parts + 1) // parts
+        ends_us = (span.start_us + span.duration_us * n // parts for n in range(parts + 1))
         for stretch in pairwise(ends_us):
             hot.add(events.during(Span(*stretch)))
         mosaic.add(events)

@@ -4,12 +4,12 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -50,6 +50,13 @@ class Painter:
         if self._is_cut:
             return [(first if fraction < 0.5 else last).copy() for fraction in fractions]
         return self._model.images(self._state, fractions, first)
+
+
+class _Job(NamedTuple):
+    """Frames that a thread is to make. The first job of a gap counts its `events`."""
+
+    frames: Future[list[OutputFrame]]
+    events: int
 
 
 class SlowMotion:
@@ -104,9 +111,14 @@ class SlowMotion:
             return
         summary = self.summary = self.new_summary()
         started, (count, batch) = time.monotonic(), self._shares()
+
+        def enough(waiting: Collection[_Job]) -> bool:
+            """Dense gaps do without the spare job that keeps threads from waiting."""
+            return len(waiting) > count and sum(job.events for job in waiting) > _EVENTS_AHEAD
+
         with workers(count) as pool:
-            for made in ahead(self._jobs(pool, count, batch), count + 1):
-                for frame in made.result():
+            for job in ahead(self._jobs(pool, count, batch), count + 1, enough):
+                for frame in job.frames.result():
                     summary.frames += 1
                     summary.new_frames += not frame.is_key
                     summary.seconds = time.monotonic() - started
@@ -122,32 +134,28 @@ class SlowMotion:
         fitting = min(_BATCH_PIXELS[device], _PIXELS_AT_ONCE // count) // pixels
         return count, max(min(fitting, _MOST_BATCH_FRAMES, math.ceil(len(self) / count)), 1)
 
-    def _jobs(self, pool: Executor, count: int, batch: int) -> Iterator[Future[list[OutputFrame]]]:
+    def _jobs(self, pool: Executor, count: int, batch: int) -> Iterator[_Job]:
         """Submit the work in order. Later gaps are prepared while this one's frames are made."""
         keys_us, estimates = self.recording.key_frames.times_us, self.survey
         homes = (np.searchsorted(keys_us, self.times_us, "right") - 1).clip(0, len(keys_us) - 2)
         indices, starts = np.unique(homes, return_index=True)
-        stream = gaps(
-            self.recording,
-            indices.tolist(),
-            self.model.context,
-            self.model.outer_events,
-        )
+        stream = gaps(self.recording, indices.tolist(), self.model.context, self.model.outer_events)
         groups = (group.tolist() for group in np.split(self.times_us, starts[1:]))
         submitted = (
             (len(gap.events), times, pool.submit(_GapFrames, self, estimates, gap, times))
             for gap, times in zip(stream, groups, strict=True)
         )
-        for _, times, preparing in ahead(
+        for events, times, preparing in ahead(
             submitted,
             max(count - 1, 1),
-            enough=lambda waiting: sum(events for events, _, _ in waiting) > _EVENTS_AHEAD,
+            enough=lambda waiting: sum(gap[0] for gap in waiting) > _EVENTS_AHEAD,
         ):
             prepared = preparing.result()
             if prepared.painter:
                 self.summary.add_gap(prepared.checked)
             for start in range(0, len(times), batch):
-                yield pool.submit(prepared.frames, times[start : start + batch])
+                frames = pool.submit(prepared.frames, times[start : start + batch])
+                yield _Job(frames, 0 if start else events)
 
 
 class _GapFrames:

@@ -15,7 +15,7 @@ _opencv_threads: list[int] = []  # its setting before each pool that is open, th
 
 
 def ahead(
-    items: Iterable[Item], count: int, enough: Callable[[Iterable[Item]], bool] = lambda _: False
+    items: Iterable[Item], count: int, enough: Callable[[deque[Item]], bool] = lambda _: False
 ) -> Iterator[Item]:
     """The same items, each given only once `count` later ones are drawn, or one and `enough`."""
     waiting: deque[Item] = deque()
