@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from rig_scenes import (
+    FRAME,
     GAP_US,
     film,
     geometry_of,
@@ -18,22 +19,18 @@ from rig_scenes import (
 )
 
 import evslomo
-from evslomo.core import Events, EventStream, Size, Span
+from evslomo.core import Events, EventStream, FrameStream, Size, Span
 from evslomo.rig import Rig, aligned, aligner
 from evslomo.rig.estimate import event_windows
 
 PERIOD_US = 12_500
+VIBRATION = subject(lambda t: (60, 45 + 3 * np.sin(2 * np.pi * t * GAP_US / PERIOD_US)))
 SCENES = {
     "shaky": lambda: film(shaky(), keys=5, spare=0, steps=12),
     "fast ball": lambda: film(
         subject(lambda t: (10 + 33 * t, 75 - 40 * abs(t - 1.4))), keys=4, spare=1, steps=48
     ),
-    "vibration": lambda: film(
-        subject(lambda t: (60, 45 + 3 * np.sin(2 * np.pi * t * GAP_US / PERIOD_US))),
-        keys=4,
-        spare=1,
-        steps=64,
-    ),
+    "vibration": lambda: film(VIBRATION, keys=4, spare=1, steps=64),
 }
 
 
@@ -86,6 +83,17 @@ def test_swapped_polarity_gives_the_events_of_the_clean_file_and_a_note(name, la
     assert_same_events(result, clean)
     assert abs(error_us(result, take)) < 400
     assert "ON and OFF swapped" in caplog.text
+
+
+def test_a_vibration_that_the_frames_blur_keeps_its_polarity():
+    """Over 0.8 periods, inverted events that are half a period late fit the frames better."""
+    take, (y, x) = recorded("vibration"), np.indices(FRAME.shape)
+    shutter_us, times_us = np.linspace(-0.4, 0.4, 29) * PERIOD_US, take.frames.times_us
+    images = [np.mean([VIBRATION(x, y, t + us) for us in shutter_us], 0) for t in times_us]
+    blurred = replace(take, frames=FrameStream.from_arrays(np.uint8(images), times_us))
+    assert np.array_equal(
+        Events.concatenate(aligned(blurred).events).p, Events.concatenate(take.events).p
+    )
 
 
 def test_dense_events_are_thinned_and_give_the_same_offset(monkeypatch):

@@ -130,7 +130,10 @@ def _align_known_rig(cameras: CameraPair, geometry: Geometry) -> Alignment:
         timed = _timed(cameras, Alignment(geometry, cameras.shared_clock))
         _refuse_if_at_odds(cameras, timed, doubt)
         if cameras.rate and cameras.moves and not Verification(cameras.sample, timed).agrees():
-            warn(f"The cameras of {cameras.name} are taken to share a clock: {doubt.reason}.")
+            warn(
+                f"The cameras of {cameras.name} are taken to share a clock: {doubt.reason}. "
+                f"{doubt.remedy}"
+            )
         return timed
 
 

@@ -95,6 +95,10 @@ def _polarity(products: np.ndarray) -> int:
     plain, inverted = _fits(products, 1), _fits(products, -1)
     if inverted.max() <= _INVERSION_GAIN * plain.max():
         return 1
+    # A vibration fits both ways, half a cycle apart, and blurred frames can favour the wrong one.
+    plain_needs, inverted_needs = (abs(_nearest_peak(fits) - _ZERO) for fits in (plain, inverted))
+    if _explained(plain.max()) >= LEAST_EXPLAINED and plain_needs < inverted_needs:
+        return 1
     return -1 if _helps(products, (int(plain.argmax()), 1), (int(inverted.argmax()), -1)) else 1
 
 
