@@ -85,15 +85,15 @@ def test_swapped_polarity_gives_the_events_of_the_clean_file_and_a_note(name, la
     assert "ON and OFF swapped" in caplog.text
 
 
-def test_a_vibration_that_the_frames_blur_keeps_its_polarity():
-    """Over 0.8 periods, inverted events that are half a period late fit the frames better."""
+@pytest.mark.parametrize(("periods", "stated"), [(0.8, False), (1.2, True), (1.6, True)])
+def test_a_vibration_that_the_frames_blur_is_left_as_it_is(periods, stated):
+    """Such frames fit best with events that are inverted, half a period late, or both."""
     take, (y, x) = recorded("vibration"), np.indices(FRAME.shape)
-    shutter_us, times_us = np.linspace(-0.4, 0.4, 29) * PERIOD_US, take.frames.times_us
+    exposure_us, times_us = periods * PERIOD_US, take.frames.times_us
+    shutter_us = np.linspace(-0.5, 0.5, 29) * exposure_us
     images = [np.mean([VIBRATION(x, y, t + us) for us in shutter_us], 0) for t in times_us]
-    blurred = replace(take, frames=FrameStream.from_arrays(np.uint8(images), times_us))
-    assert np.array_equal(
-        Events.concatenate(aligned(blurred).events).p, Events.concatenate(take.events).p
-    )
+    frames = FrameStream.from_arrays(np.uint8(images), times_us, stated * exposure_us)
+    assert aligned(replace(take, frames=frames)).events is take.events
 
 
 def test_dense_events_are_thinned_and_give_the_same_offset(monkeypatch):

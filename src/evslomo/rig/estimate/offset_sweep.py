@@ -54,6 +54,8 @@ _SWINGS = 15
 gives, and fewer than a vibration."""
 _LEAST_STEPS = 4
 """One for each pixel. A cell with fewer steps has seen only noise, which would drown a subject."""
+_BLURRED_TURNS = 0.75
+"""Where light turns this often within an exposure, frames blur its swing or show it inverted."""
 _LONGEST_GAP = 3
 """In frame intervals. A longer gap is a pause in the recording."""
 _SPANNED = 0.85
@@ -126,6 +128,8 @@ class OffsetSweep:
         part_of = ((5 * rows + columns) % PARTS).ravel()  # Neighbouring tiles are in other parts.
         changes = _by_cell(self.changes, self.alignment.geometry, size)
 
+        exposure_us = np.median(self.frames.exposures_us[self.gaps])
+
         products = []
         for ends_us, moves, (change, seen), events in zip(
             self.changes.times_us, moving(self.changes.activity), changes, self.windows, strict=True
@@ -135,6 +139,8 @@ class OffsetSweep:
             cell = cells(events, grid, size)
             steps = _balanced(_steps(events, grid, level), events, cell, size)
             weights = seen * _weights(steps, cell, size, grid)
+            if exposure_us:
+                weights *= _turns_per_us(events, cell, size, grid) * exposure_us < _BLURRED_TURNS
             starts, ends = np.searchsorted(events.t, np.add.outer(ends_us, self.offsets_us))
             products.append(_sweep(cell, events.p, steps, starts, ends, change, weights, part_of))
         return np.array(products).reshape(-1, PARTS, OFFSETS, 6)
@@ -207,6 +213,14 @@ def _weights(steps: np.ndarray, cell: np.ndarray, size: Size, grid: Size) -> np.
     fired = tally(cell, size).ravel() * size.pixels / grid.pixels
     stirred = tally(cell, size, np.abs(steps)).ravel() > _LEAST_STEPS
     return stirred / (_QUIET_EVENTS + fired)
+
+
+def _turns_per_us(events: Events, cell: np.ndarray, size: Size, grid: Size) -> np.ndarray:
+    """How often the polarity changes at those pixels of each cell that fire."""
+    before = neighbours(events, grid)[:, 0]
+    turns = tally(cell, size, (before >= 0) & (events.p[before] != events.p))
+    firing = np.maximum(tally(cell, size, before < 0), 1)
+    return (turns / firing).ravel() / max(np.ptp(events.t), 1)
 
 
 @compiled
