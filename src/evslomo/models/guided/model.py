@@ -22,7 +22,7 @@ from evslomo.models.guided.regions import cropped, moving_regions, paste, wanted
 from evslomo.models.guided.still import StillFrames
 from evslomo.models.guided.subjects.network import SubjectNet
 from evslomo.models.guided.subjects.paint import SubjectPainter
-from evslomo.models.guided.subjects.seeds import subject_tracks
+from evslomo.models.guided.subjects.tracking import subject_tracks
 from evslomo.models.tracker import Tracker
 
 _GROWTH = 0.25  # Beyond `Config.pixels`, the working size grows as this power of the frame's.

@@ -18,7 +18,7 @@ from evslomo.models.guided.first_pass import FirstPass
 from evslomo.models.guided.model import Guided, shipped_tracker
 from evslomo.models.guided.refinement.inputs import RefinementInputs
 from evslomo.models.guided.refinement.second_pass import refinement_features
-from evslomo.models.guided.subjects.seeds import subject_tracks
+from evslomo.models.guided.subjects.tracking import subject_tracks
 from evslomo.models.guided.subjects.sources import CHANNELS, SubjectInputs, SubjectSources
 
 _LEAST_ERROR = 1 / 255  # Errors below one grey level are not worth learning.

@@ -12,6 +12,7 @@ from evslomo.models.tracker.model import Tracker
 from evslomo.models.tracker.network import ARM_PX
 from evslomo.models.tracker.patches import SYMMETRIES, Queries, TrackedGap, patches, pose_axes
 
+SEEN_PX = 14  # from a point, within which the network sees edges
 STRIDE_PX = 4.0  # that a point moves from one look to the next
 _LONGEST_STEP, _SHORTEST_STEP = 1 / 12, 1 / 512  # of the gap
 _STEP_GROWTH = 1.5  # a slow moment may be a turning point, so steps lengthen gradually
@@ -79,7 +80,9 @@ def follow(
     behind an obstacle or along a plain edge, the point coasts.
     """
     count, direction, times = len(keys), 1.0 - 2 * keys, keys.astype(float)
-    longest = 1 / np.maximum(_LOOKS_A_REVERSAL * reversals(gap.events, points), 1 / _LONGEST_STEP)
+    longest = 1 / np.maximum(
+        _LOOKS_A_REVERSAL * reversals(gap.events, points, SEEN_PX), 1 / _LONGEST_STEP
+    )
     steps, looked_again = np.full(count, _FIRST_STEP / _STEP_GROWTH), np.zeros(count, bool)
     motion, active = _Filter(points), np.arange(count)
     owners: list[np.ndarray] = []
@@ -175,13 +178,13 @@ def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def reversals(events: EventIndex, places: np.ndarray) -> np.ndarray:
+def reversals(events: EventIndex, places: np.ndarray, reach_px: int) -> np.ndarray:
     """How often the busier pixels near each place change between ON and OFF during the gap."""
-    (height, width), reach, found = events.weights.shape, 14, np.zeros(len(places))
+    (height, width), found = events.weights.shape, np.zeros(len(places))
     for n in range(len(places)):
         column, row, counts = int(places[n, 0]), int(places[n, 1]), [0] * 8
-        for y in range(max(row - reach, 0), min(row + reach + 1, height)):
-            for x in range(max(column - reach, 0), min(column + reach + 1, width)):
+        for y in range(max(row - reach_px, 0), min(row + reach_px + 1, height)):
+            for x in range(max(column - reach_px, 0), min(column + reach_px + 1, width)):
                 signs = events.signs[
                     events.starts[y * width + x] : events.starts[y * width + x + 1]
                 ]

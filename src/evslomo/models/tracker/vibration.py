@@ -12,7 +12,7 @@ import numpy as np
 from evslomo.core.compiled import compiled
 from evslomo.events.index import EventIndex
 from evslomo.imaging.images import blur
-from evslomo.models.tracker.follow import Looks, look, reversals
+from evslomo.models.tracker.follow import SEEN_PX, Looks, look, reversals
 from evslomo.models.tracker.model import Tracker
 from evslomo.models.tracker.network import ARM_PX
 from evslomo.models.tracker.patches import Queries, TrackedGap
@@ -29,6 +29,7 @@ _PRECISION_PX = 0.3  # of a typical look
 _LEAST_SWING_PX = 0.7  # root mean square. Below it, events show the pixel grid and not the edge.
 _AGREED = 0.45  # of the swing; curves that differ by less show the same motion
 _SHARPER = 0.03  # in mean log density, by which events must beat the network to overrule it
+_REAL = 0.12  # and beat standing still, as any curve fits noise a little
 _PLACINGS = 24  # looks that place the curve
 _GOLDEN = 0.618034  # a step that never falls in with a vibration
 
@@ -45,9 +46,8 @@ def with_full_swing(
     tracker: Tracker, gap: TrackedGap, key: int, point: np.ndarray, seen: Looks
 ) -> Looks:
     """The network's looks at a point, joined or replaced by those of its events if it vibrates."""
-    start, count = np.append(point, 0), reversals(gap.events, point[None])[0]
-    away = np.hypot(*(seen.poses - start)[:, :2].T)
-    if count < _FEWEST_REVERSALS or np.quantile(away, 0.25) > _REACH_PX / 2:
+    start, count = np.append(point, 0), reversals(gap.events, point[None], SEEN_PX)[0]
+    if count < _FEWEST_REVERSALS or not _stays(seen, point):
         return seen
     near, steps = _events_near(gap.events, point), 128 if count < 20 else 512
     followed = smoothed(*seen, steps) - start
@@ -56,7 +56,9 @@ def with_full_swing(
     curve, looks = max(found, key=lambda pair: _sharpness(near, pair[0]))
     sharper = _sharpness(near, curve) - _sharpness(near, followed)
     agreed = _swing_px(curve - followed) < _AGREED * _swing_px(curve)
-    if _swing_px(curve) < _LEAST_SWING_PX or not (agreed or sharper > _SHARPER):
+    real = _sharpness(near, curve) > _sharpness(near, 0 * curve) + _REAL
+    fits = _swing_px(curve) > _LEAST_SWING_PX and np.abs(curve).max() < _REACH_PX
+    if not (real and fits and (agreed or sharper > _SHARPER)):
         return seen
 
     shown = _shown_directions(looks.information)
@@ -70,6 +72,14 @@ def with_full_swing(
     share = seen.information.sum(0).trace() / looks.information.sum(0).trace()
     looks = looks._replace(information=share * looks.information)
     return Looks(*map(np.concatenate, zip(seen, looks, strict=True)))
+
+
+def _stays(seen: Looks, point: np.ndarray) -> bool:
+    """Whether a point is seen near its start throughout. It may slip along a straight edge."""
+    information, moved = seen.information[:, :2, :2], seen.poses[:, :2] - point
+    squared = np.einsum("ni,nij,nj->n", moved, information, moved)
+    away = np.sqrt(squared / np.trace(information, axis1=1, axis2=2))
+    return bool(np.quantile(away, 0.9) < _REACH_PX / 2)
 
 
 def _swing_px(curve: np.ndarray) -> float:

@@ -1,0 +1,71 @@
+"""Track those points of the key frames whose motion optical flow does not explain."""
+
+import numpy as np
+
+from evslomo.models.guided.features import GapFeatures
+from evslomo.models.guided.subjects.candidates import Candidates, candidates
+from evslomo.models.tracker import Tracker
+from evslomo.models.tracker.follow import Looks, follow, reversals
+from evslomo.models.tracker.patches import TrackedGap
+from evslomo.models.tracker.rigid import rigidly
+from evslomo.models.tracker.tracks import Tracks, track
+
+_FAINT = 0.45  # the bar for candidates, beside that for clear ones
+_PROBED = 0.08  # the share of the gap through which all candidates are followed
+_SEEN_PX = 2.0  # the largest error of a point that is seen
+# Flow copes with a point whose velocity differs from it by this much, and by a share of itself.
+_STRAY_PX, _STRAY = 12.0, 0.35
+_VIBRATING = 4  # reversals of events in a gap, where flow finds little motion
+_APART_PX = 11.0  # of tracks that move alike; twice that on a vibrating part
+_MOST_TRACKS = 40  # from each key frame
+
+
+def subject_tracks(tracker: Tracker, features: GapFeatures) -> Tracks | None:
+    """Tracks in pixels of the working size, or None if flow explains all."""
+    if not len(features.events) or not len((clear := candidates(features)).keys):
+        return None
+    size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
+    gap, scale = TrackedGap.of(features.gap, size), np.divide(size, features.size)
+    # Faint things are sought only where clear ones show that something is fast.
+    found = _worth_following(tracker, gap, clear.scaled(scale))
+    if len(found.keys):
+        found = _worth_following(tracker, gap, candidates(features, _FAINT).scaled(scale))
+    if not len(found.keys):
+        return None
+    tracks = rigidly(track(tracker, gap, found.keys, found.points))
+    tracks = tracks.take((tracks.errors < _SEEN_PX).mean(1) > 0.1)
+    places, errors = (tracks.places + 0.5) / scale - 0.5, tracks.errors / scale.mean()
+    return tracks._replace(places=places, errors=errors) if len(tracks.keys) else None
+
+
+def _worth_following(tracker: Tracker, gap: TrackedGap, found: Candidates) -> Candidates:
+    """The clearest of the points that stray from the flow or vibrate, well apart."""
+    keys, points, flows = found
+    probes = follow(tracker, gap, keys, points, share=_PROBED)
+    judged = (_judged(*each) for each in zip(probes, keys, points, flows, strict=True))
+    strays, errors, velocities = map(np.array, zip(*judged, strict=True))
+    slow = np.linalg.norm(flows, axis=2).max(1) < _STRAY_PX
+    vibrates = slow & (reversals(gap.events, points, reach_px=3) >= _VIBRATING)
+
+    chosen: list[int] = []
+    for n in np.argsort(errors):
+        others = [other for other in chosen if keys[other] == keys[n]]
+        near = np.hypot(*(points[others] - points[n]).T) < _APART_PX * (1 + vibrates[n])
+        apart = np.hypot(*(velocities[others] - velocities[n]).T)
+        alike = vibrates[n] | (apart < _STRAY_PX + 0.1 * np.hypot(*velocities[n]))
+        needed = vibrates[n] or (strays[n] and errors[n] < _SEEN_PX)
+        if needed and not (near & alike).any() and len(others) < _MOST_TRACKS:
+            chosen.append(n)
+    return Candidates(*(column[chosen] for column in found))
+
+
+def _judged(
+    seen: Looks, key: int, point: np.ndarray, flows: np.ndarray
+) -> tuple[bool, float, np.ndarray]:
+    """Whether a point strays from both flows, its mean error, and its velocity."""
+    elapsed, moved = np.abs(seen.times - key), seen.poses[:, :2] - point
+    errors = np.sqrt(np.linalg.inv(seen.information)[:, [0, 1], [0, 1]].sum(1))
+    misses = np.linalg.norm(moved - elapsed[:, None] * flows[:, None], axis=2)
+    allowed = elapsed * (_STRAY_PX + _STRAY * np.linalg.norm(flows, axis=1, keepdims=True))
+    strays = (misses > allowed + errors + 0.3).any(1).all()
+    return bool(strays), errors.mean(), moved[-1] / (elapsed[-1] + 1e-3)
