@@ -1,5 +1,6 @@
 """The last step: warp and blend the key frames, in PyTorch to learn and fused for the CPU."""
 
+import math
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import cv2
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from evslomo.core import Size
 from evslomo.core.compiled import compiled
+from evslomo.core.gap import Region
 from evslomo.imaging.images import LUMA
 from evslomo.models.layers import enlarge, warp
 
@@ -58,12 +60,17 @@ def compose(first: Tensor, last: Tensor, fields: Fields[Tensor], origin: Tensor)
 
 
 def compose_image(
-    first: np.ndarray, last: np.ndarray, fields: Fields[np.ndarray], working: Size
+    first: np.ndarray,
+    last: np.ndarray,
+    fields: Fields[np.ndarray],
+    working: Size,
+    window: Region | None = None,
 ) -> np.ndarray:
     """`compose` for a whole frame, from and to 8 or 16-bit images of any size.
 
     `working` is the part of the fields that covers the view; the rest is padding. The work is done
-    in bands of rows, so that nothing but the images is ever held at full size.
+    in bands of rows, so that nothing but the images is ever held at full size. Rows beyond a
+    `window` of the working size stay as in the first key frame.
     """
     size = Size.of(first)
     across, down = size.width / working.width, size.height / working.height
@@ -71,10 +78,12 @@ def compose_image(
     wide = Fields(*(_widened(field, across * padded_width / field.shape[2]) for field in fields))
     flow_rows = down * padded_height / fields.to_first.shape[1]
     luma = tuple(map(np.float32, LUMA if first.ndim == 3 else (1,)))
-    white, out = np.float32(np.iinfo(first.dtype).max), np.empty(first.shape, first.dtype)
+    white, out = np.float32(np.iinfo(first.dtype).max), first.copy()
+    start, stop = (window.y, window.y + window.height) if window else (0, working.height)
+    start, stop = int(start * down), min(math.ceil(stop * down), size.height)
     band = max(_BAND_PIXELS // size.width, 1)
-    for top in range(0, size.height, band):
-        rows = slice(top, min(top + band, size.height))
+    for top in range(start, stop, band):
+        rows = slice(top, min(top + band, stop))
         sources = []
         for key, flow in ((first, wide.to_first), (last, wide.to_last)):
             x, y = _landings(flow, flow_rows, top, rows.stop, size.width, across, down)

@@ -77,6 +77,14 @@ class Inputs(NamedTuple, Generic[Array]):
     gains: Array  # (2, 1, 1): what each key frame has been multiplied by
 
 
+class Moment(NamedTuple):
+    """What events and key frames say of one new frame, without any flow."""
+
+    planes: Planes[np.ndarray]
+    scalars: Scalars[float]
+    gains: np.ndarray  # (2,): what brings each key frame to its overall brightness
+
+
 class EventSums(NamedTuple):
     """Sums of events around a moment, at the padded working size."""
 
@@ -160,17 +168,15 @@ class GapFeatures:
         log_light = self.log_first + change + share * self.closing
         return np.exp(log_light.clip(math.log(dark), math.log(255 + dark))) - dark
 
-    def at(self, fraction: float) -> Inputs[np.ndarray]:
-        """The network's inputs for one new frame."""
+    def moment(self, fraction: float) -> Moment:
         on, off, dark, fit = self.calibration.contrast
         sums = self.sums(fraction)
         guide = self.guide(sums.change, sums.so_far, fraction)
         gains, slope = self._gains(guide, fraction), (guide + dark) / 255
-        keys = np.stack(self.keys) * (gains / 255).reshape(2, 1, 1)
         planes = Planes(
             guide=guide / 255,
-            first=keys[0],
-            last=keys[1],
+            first=self.keys[0] * (gains[0] / 255),
+            last=self.keys[1] * (gains[1] / 255),
             active=self.active,
             seen=self.seen,
             before=np.log(sums.so_far + 1),
@@ -190,10 +196,17 @@ class GapFeatures:
             coarseness=coarseness,
             step=np.tanh((on + off) * 4**coarseness),
         )
+        return Moment(planes, scalars, gains)
+
+    def at(self, fraction: float) -> Inputs[np.ndarray]:
+        """The network's inputs for one new frame."""
+        planes, scalars, gains = self.moment(fraction)
         even = linear_flows(self.forward, self.backward, fraction)
-        guided = self._guide_flows(guide, gains, even, fraction) if len(self.events) else even
+        guided = (
+            self._guide_flows(planes.guide, gains, even, fraction) if len(self.events) else even
+        )
         return Inputs(
-            keys=keys,
+            keys=np.stack([planes.first, planes.last]),
             origin=np.zeros((2, 1, 1), np.float32),
             planes=np.stack(planes, dtype=np.float32),
             guide_flows=2 * np.stack([plane for flow in guided for plane in cv2.split(flow)]),
@@ -222,7 +235,7 @@ class GapFeatures:
         fraction: float,
     ) -> list[np.ndarray]:
         """The flows from the guide to both key frames, at half size."""
-        guide, flows = resize(guide, self.half), []
+        guide, flows = 255 * resize(guide, self.half), []
         small = resize(guide, self.quarter)
         for n, chained in enumerate(self.trajectories.at(fraction)):
             key = self.halves[n] * gains[n]

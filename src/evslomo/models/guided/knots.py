@@ -15,7 +15,7 @@ from evslomo.models.guided.features import GapFeatures
 # Steps a gap, and the largest miss at the probes, over the frames' own error, that they suit.
 _STEPS = {4: 0.25, 8: 0.7, 16: 3.0}
 _MOST_ERROR = 50.0  # in squared grey levels; key frames may differ by more, but events mend that
-_PROBES = (0.25, 0.5, 0.75)
+PROBES = (0.25, 0.5, 0.75)
 _EVERY_FRAME = 0  # in place of a number of steps
 _SNAPPED_STEPS = 16
 _SNAP = 1e-3  # a time this close to a knot, as a share of the gap, is that knot
@@ -38,7 +38,7 @@ class Knots:
         with self._lock:
             around = [self._around(fraction, evaluate) for fraction in fractions]
             times = {time for pair in around for time in pair} - {0, 1}
-            shared = {time for time in times if self._steps != _EVERY_FRAME or time in _PROBES}
+            shared = {time for time in times if self._steps != _EVERY_FRAME or time in PROBES}
             knots = self._knots(shared, evaluate)
         own = sorted(times - shared)
         knots |= zip(own, evaluate(own), strict=True)
@@ -48,10 +48,10 @@ class Knots:
         """The knots before and after a time; they are the same if it is one."""
         nearest = round(fraction * _SNAPPED_STEPS) / _SNAPPED_STEPS
         fraction = nearest if abs(fraction - nearest) < _SNAP and 0 < nearest < 1 else fraction
-        if fraction in _PROBES:
+        if fraction in PROBES:
             return fraction, fraction
         if self._steps is None:
-            self._steps = self._needed_steps(self._knots(set(_PROBES), evaluate))
+            self._steps = self._needed_steps(self._knots(set(PROBES), evaluate))
         if self._steps == _EVERY_FRAME or (0 < fraction < 1 and fraction * self._steps % 1 == 0):
             return (min(max(fraction, 1e-6), 1 - 1e-6),) * 2
         earlier = min(int(fraction * self._steps), self._steps - 1)
@@ -80,7 +80,7 @@ class Knots:
             return cv2.norm(a, b, cv2.NORM_L2SQR)
 
         miss = np.mean(
-            [distance(probes[t], between(probes, t - 0.25, t + 0.25, t)) for t in _PROBES]
+            [distance(probes[t], between(probes, t - 0.25, t + 0.25, t)) for t in PROBES]
         )
         middle, sides = probes[0.5], np.eye(2, dtype=np.float32)[..., None, None]
         error = distance(*(middle._replace(warped=side * middle.warped.sum(0)) for side in sides))

@@ -18,7 +18,14 @@ from evslomo.models.guided.first_pass import FirstPass
 from evslomo.models.guided.network import GuidedNet
 from evslomo.models.guided.refinement.network import RefinementNet
 from evslomo.models.guided.refinement.second_pass import SecondPass
-from evslomo.models.guided.regions import cropped, moving_regions, paste, wanted_part
+from evslomo.models.guided.regions import (
+    area,
+    cropped,
+    moving_regions,
+    overlap,
+    paste,
+    working_window,
+)
 from evslomo.models.guided.still import StillFrames
 from evslomo.models.guided.subjects.network import SubjectNet
 from evslomo.models.guided.subjects.paint import SubjectPainter
@@ -36,10 +43,12 @@ class MovingPart(NamedTuple):
     subjects: SubjectPainter | None
 
     def images(self, fractions: Sequence[float]) -> list[np.ndarray]:
-        if self.subjects is None:
-            return self.flow.images(fractions)
-        estimates = self.flow.estimates(fractions)
-        return [self.subjects.painted(self.flow.image(each), each) for each in estimates]
+        frames = []
+        for fraction, (frame, to_first) in zip(fractions, self.flow.drawn(fractions), strict=True):
+            if self.subjects:
+                self.subjects.paint(frame, fraction, to_first)
+            frames.append(frame)
+        return frames
 
 
 class PreparedGap(NamedTuple):
@@ -76,14 +85,11 @@ class Guided(Model):
         self.polish = RefinementNet(self.config.polish) if self.config.polish else None
 
     def prepare(self, gap: Gap) -> PreparedGap:
-        wanted = [(region, wanted_part(gap, region)) for region in moving_regions(gap)]
-        parts, calibration = [], None
-        for whole, region in wanted:
-            if region:
-                calibration = calibration or Calibration.of(gap)
-                size = self._working_size(region, whole)
-                features = GapFeatures(cropped(gap, region), size, calibration)
-                parts.append(MovingPart(region, self._flow(features), self._subjects(features)))
+        regions = [each for each in moving_regions(gap) if area(overlap(each, gap.region or each))]
+        parts = []
+        if regions:
+            calibration = Calibration.of(gap)
+            parts = [self._part(gap, region, calibration) for region in regions]
         covered = any(part.region == (0, 0, *gap.size) for part in parts)
         return PreparedGap(gap, None if covered else StillFrames(gap), parts)
 
@@ -101,20 +107,26 @@ class Guided(Model):
         frames = self.images(state, fractions, state.gap.first.image)
         return torch.stack([to_tensor(frame) for frame in frames]).to(self.device)
 
-    def _working_size(self, region: Region, whole: Region) -> Size:
-        """The size at which networks see a region, which may be only part of a `whole` one."""
-        excess = max(whole.width * whole.height / self.config.pixels, 1)
-        scale = excess ** ((_GROWTH - 1) / 2)
+    def _part(self, gap: Gap, region: Region, calibration: Calibration) -> MovingPart:
+        features = GapFeatures(cropped(gap, region), self._working_size(region), calibration)
+        whole, best = Region(0, 0, *features.padded), self.quality == "best"
+        window = overlap(working_window(gap.region or region, region, features.size), whole)
+
+        painter = None
+        if self.subjects and (tracks := subject_tracks(shipped_tracker(), features, best)):
+            painter = SubjectPainter(self.subjects, features, tracks, window, best)
+        if best and self.polish:
+            return MovingPart(
+                region, SecondPass(self.polish, FirstPass(self.net, features)), painter
+            )
+        # The painter needs the flow all around its subjects.
+        first = FirstPass(self.net, features, None if painter or window == whole else window)
+        return MovingPart(region, first, painter)
+
+    def _working_size(self, region: Region) -> Size:
+        """The size at which the networks see a region."""
+        scale = max(area(region) / self.config.pixels, 1) ** ((_GROWTH - 1) / 2)
         return Size(max(round(region.width * scale), 1), max(round(region.height * scale), 1))
-
-    def _flow(self, features: GapFeatures) -> FirstPass | SecondPass:
-        first = FirstPass(self.net, features)
-        return SecondPass(self.polish, first) if self.polish and self.quality == "best" else first
-
-    def _subjects(self, features: GapFeatures) -> SubjectPainter | None:
-        if self.subjects and (tracks := subject_tracks(shipped_tracker(), features)):
-            return SubjectPainter(self.subjects, features, tracks)
-        return None
 
     def objective(self, stage: str) -> Objective:
         from evslomo.models.guided.objectives import objective

@@ -18,8 +18,8 @@ from evslomo.models.guided.first_pass import FirstPass
 from evslomo.models.guided.model import Guided, shipped_tracker
 from evslomo.models.guided.refinement.inputs import RefinementInputs
 from evslomo.models.guided.refinement.second_pass import refinement_features
-from evslomo.models.guided.subjects.tracking import subject_tracks
 from evslomo.models.guided.subjects.sources import CHANNELS, SubjectInputs, SubjectSources
+from evslomo.models.guided.subjects.tracking import subject_tracks
 
 _LEAST_ERROR = 1 / 255  # Errors below one grey level are not worth learning.
 _UNCUT = ("keys", "colours")  # Flows may point at any part of these.
@@ -113,15 +113,17 @@ class SubjectObjective(FirstPassObjective):
             return []
         first, sources = FirstPass(self.model.net, features), SubjectSources(features, tracks)
         fractions, examples = [clip.gap.fraction(truth.time_us) for truth in clip.truths], []
-        for estimate, truth in zip(first.estimates(fractions), clip.truths, strict=True):
-            inputs, _, images = sources.at(
-                Region(0, 0, *features.size), first.image(estimate), estimate
+        for fraction, truth in zip(fractions, clip.truths, strict=True):
+            (flowed, to_first), moment = (
+                first.composed(*first.fields([fraction])),
+                features.moment(fraction),
             )
+            inputs, _, images = sources.at(Region(0, 0, *features.size), flowed, moment, to_first)
             example = {name: planes.astype(np.float16) for name, planes in inputs._asdict().items()}
-            places, _, errors = tracks.at(estimate.fraction)
+            places, _, errors = tracks.at(fraction)
             example |= {
                 "images": np.concatenate([image.transpose(2, 0, 1) for image in images]),
-                "gains": np.reshape(sources.gains(estimate.inputs), (-1, 1, 1)),
+                "gains": np.reshape(sources.gains(moment), (-1, 1, 1)),
                 "reach": sources.reach[None].astype(np.float16),
                 "truth": as_rgb8(truth.image).transpose(2, 0, 1).copy(),
                 "places": places[errors <= max(errors.min(), 3)],

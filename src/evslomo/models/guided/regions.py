@@ -11,8 +11,7 @@ from evslomo.core import Events, Gap, Size
 from evslomo.core.compiled import compiled
 from evslomo.core.gap import Region
 from evslomo.events.cells import cells, tally
-from evslomo.imaging.flow import dis_flow
-from evslomo.imaging.images import luminance, resize, within
+from evslomo.imaging.images import luminance, resize
 
 _TILE_PX = 8
 _MARGIN_TILES = 2
@@ -24,7 +23,8 @@ _FAINT, _CLEAR, _MOST_NOISE = 1.0, 9.0, 9.0
 _MOST_NOISE_HZ = 10.0  # events a pixel
 _MOST_REGIONS = 40  # More are taken as one.
 _FEATHER_PX = 8
-_CONTEXT_PX = 48  # about how far the networks look
+_CONTEXT_PX = 32  # beyond which the networks see little
+_COARSEST_PX = 16  # the stride of their coarsest features
 
 
 def moving_regions(gap: Gap) -> list[Region]:
@@ -33,7 +33,7 @@ def moving_regions(gap: Gap) -> list[Region]:
     whole = Region(0, 0, *gap.size)
     found = boxes(cv2.dilate(_moving_tiles(gap), margin), _TILE_PX)
     regions = [overlap(region, whole) for region in found]
-    return [whole] if sum(map(_area, regions)) > _WHOLE * gap.size.pixels else regions
+    return [whole] if sum(map(area, regions)) > _WHOLE * gap.size.pixels else regions
 
 
 def boxes(mask: np.ndarray, step_px: int = 1) -> list[Region]:
@@ -63,7 +63,7 @@ def _moving_tiles(gap: Gap) -> np.ndarray:
     return (busy | (excess > (_FAINT if drifting else _CLEAR))).view(np.uint8)
 
 
-def _area(region: Region) -> int:
+def area(region: Region) -> int:
     return region.width * region.height
 
 
@@ -82,23 +82,22 @@ def overlap(a: Region, b: Region) -> Region:
 
 
 def _cheaper_as_one(a: Region, b: Region) -> bool:
-    return (
-        bool(_area(overlap(a, b))) or _area(_union(a, b)) < _area(a) + _area(b) + _OVERHEAD_PIXELS
-    )
+    return bool(area(overlap(a, b))) or area(_union(a, b)) < area(a) + area(b) + _OVERHEAD_PIXELS
 
 
-def wanted_part(gap: Gap, region: Region) -> Region | None:
-    """As much of a moving region as the gap's own `region` needs: that, and whence things come."""
-    if gap.region is None:
-        return region
-    if not _area(wanted := overlap(region, gap.region)):
-        return None
-    small = within(gap.size, 10_000)
-    flow = dis_flow(*(luminance(key.image, small) for key in (gap.first, gap.last)))
-    reach = np.quantile(np.abs(flow), 0.99, axis=(0, 1)) * gap.size / small + _CONTEXT_PX
-    corner = np.subtract(wanted[:2], reach) // _TILE_PX * _TILE_PX
-    extent = -(-(np.add(wanted[:2], wanted[2:]) + reach - corner) // _TILE_PX) * _TILE_PX
-    return overlap(region, Region(*map(int, (*corner, *extent))))
+def padded(region: Region, margin_px: int, step_px: int) -> Region:
+    """With a margin around it, and out to the next lines of a grid."""
+    left, top = ((n - margin_px) // step_px * step_px for n in region[:2])
+    ends = (region.x + region.width + margin_px, region.y + region.height + margin_px)
+    right, bottom = (-(-n // step_px) * step_px for n in ends)
+    return Region(left, top, right - left, bottom - top)
+
+
+def working_window(wanted: Region, region: Region, working: Size) -> Region:
+    """What the networks must see of a region at its working size, to draw the `wanted` pixels."""
+    scale = np.divide(working, region[2:])
+    corner, extent = np.subtract(wanted[:2], region[:2]) * scale, wanted[2:] * scale
+    return padded(Region(*map(int, (*corner, *extent))), _CONTEXT_PX, _COARSEST_PX)
 
 
 def cropped(gap: Gap, region: Region) -> Gap:

@@ -1,6 +1,6 @@
 """The frames of one moving region, checked against every event and refined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from evslomo.core import Size
 from evslomo.models.guided.batches import run
 from evslomo.models.guided.compose import compose_image, unbatched
 from evslomo.models.guided.features import GapFeatures
-from evslomo.models.guided.first_pass import Estimate, FirstPass
+from evslomo.models.guided.first_pass import Drawn, Estimate, FirstPass
 from evslomo.models.guided.refinement.inputs import RefinementFeatures, onward_flows
 from evslomo.models.guided.refinement.knot_frames import KNOTS, KnotFrames
 from evslomo.models.guided.refinement.network import RefinementNet
@@ -35,10 +35,11 @@ class SecondPass:
         )
         self.looks = refinement_features(first, self.closer.features)
 
-    def images(self, fractions: Sequence[float]) -> list[np.ndarray]:
-        return [self.image(estimate) for estimate in self.estimates(fractions)]
+    def drawn(self, fractions: Sequence[float]) -> Iterator[Drawn]:
+        for estimate in self.estimates(fractions):
+            yield Drawn(self._image(estimate), estimate.fields.to_first)
 
-    def image(self, estimate: Estimate) -> np.ndarray:
+    def _image(self, estimate: Estimate) -> np.ndarray:
         """Parts are added in 16 bits, as rounding each to 8 would show."""
         like = self.looks[0].frames[0].image
         white, total = np.iinfo(like.dtype).max, np.zeros(like.shape, np.float32)

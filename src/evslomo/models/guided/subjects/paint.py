@@ -4,79 +4,103 @@ import cv2
 import numpy as np
 
 from evslomo.core import Size
+from evslomo.core.compiled import compiled
 from evslomo.core.gap import Region
 from evslomo.models.guided.batches import run
 from evslomo.models.guided.features import GapFeatures
-from evslomo.models.guided.first_pass import Estimate
-from evslomo.models.guided.regions import boxes
+from evslomo.models.guided.regions import area, boxes, overlap, padded
 from evslomo.models.guided.subjects.network import SubjectNet
-from evslomo.models.guided.subjects.sources import SubjectSources, remapped
+from evslomo.models.guided.subjects.sources import SubjectInputs, SubjectSources, remapped
 from evslomo.models.tracker.tracks import Tracks
+
+_TILE_PX = 8  # the network's stride; windows on this grid give the same pixels wherever they end
+_NEGLIGIBLE = 0.002  # of a source's weight
 
 
 class SubjectPainter:
-    def __init__(self, network: SubjectNet, features: GapFeatures, tracks: Tracks) -> None:
+    """Paints within `wanted`, a window of the working size. `thorough` adds mirrored looks."""
+
+    def __init__(
+        self,
+        network: SubjectNet,
+        features: GapFeatures,
+        tracks: Tracks,
+        wanted: Region,
+        thorough: bool = False,
+    ) -> None:
         self.network, self.sources = network, SubjectSources(features, tracks)
-        self.windows = boxes(self.sources.reach > 0)
+        self.mirrors = [(), (-1,), (-2,), (-1, -2)] if thorough else [()]
+        near = boxes(self.sources.reach[::_TILE_PX, ::_TILE_PX] > 0, _TILE_PX)
+        wanted = overlap(wanted, Region(0, 0, *features.size))
+        windows = (overlap(padded(box, _TILE_PX, _TILE_PX), wanted) for box in near)
+        self.windows = [window for window in windows if area(window)]
 
-    def painted(self, frame: np.ndarray, estimate: Estimate) -> np.ndarray:
-        """`frame`, which optical flow made from this estimate, changed in place."""
-        fraction, inputs, _ = estimate
-        sources, size = self.sources, Size.of(frame)
-        scale = np.divide(size, sources.features.size)
-        ease = min(64 * fraction * (1 - fraction), 1)  # so that the output meets the key frames
+    def paint(self, frame: np.ndarray, fraction: float, to_first: np.ndarray) -> None:
+        """Change in place a frame that optical flow made, with this flow to the first key frame."""
+        sources, white = self.sources, np.iinfo(frame.dtype).max
+        scale = np.divide(Size.of(frame), sources.features.size)
+        ease = min(64 * fraction * (1 - fraction), 1)  # to meet the key frames
+        moment = sources.features.moment(fraction)
         for window in self.windows:
-            clues, maps, _ = sources.at(window, frame, estimate)
-            odd = ((0, 0), (0, window.height % 2), (0, window.width % 2))
-            clues = type(clues)(
-                *(np.pad(planes, odd, "edge") if any(map(any, odd)) else planes for planes in clues)
-            )
-            weights, residual = (
-                a[0, :, : window.height, : window.width].cpu().numpy()
-                for a in run(self.network, [clues])
-            )
+            clues, maps, _ = sources.at(window, frame, moment, to_first)
+            *weights, residual = self._weights(clues) * (ease * window.cut(sources.reach))
+            weights[0] += 1 - ease * window.cut(sources.reach)
 
-            corner = np.rint(scale * window[:2]).astype(int)
-            target = Region(
-                *corner, *(np.rint(scale * np.add(window[:2], window[2:])).astype(int) - corner)
-            )
-            view = target.cut(frame)
-            full = _Enlarger(window, target, scale)
-            images = (
-                view,
-                *(remapped(sources.images[key], full.points(points)) for key, points in maps),
-            )
-            white = np.iinfo(frame.dtype).max
-            painted = np.repeat(
-                white * full.plane(residual[0])[..., None], np.atleast_3d(view).shape[2], 2
-            )
-            for image, weight, gain in zip(images, weights, sources.gains(inputs), strict=True):
-                painted += np.atleast_3d(image) * full.plane(weight * gain)[..., None]
-            reach = full.plane(ease * window.cut(sources.reach))[..., None]
-            painted = np.atleast_3d(view) + reach * (painted - np.atleast_3d(view))
-            view[:] = painted.round().clip(0, white).reshape(view.shape)
-        return frame
+            full = _Enlarger(window, scale)
+            view = np.atleast_3d(full.target.cut(frame))
+            total = np.repeat(full.plane(white * residual + 0.5)[..., None], view.shape[2], 2)
+            _add(total, view, full.plane(weights[0]))
+            gains = sources.gains(moment)
+            for (key, points), weight, gain in zip(maps, weights[1:], gains[1:], strict=True):
+                weight = full.plane(weight * gain)
+                used = Region(*cv2.boundingRect((np.abs(weight) > _NEGLIGIBLE).view(np.uint8)))
+                if used.width:
+                    image = remapped(sources.images[key], used.cut(full.points(points)))
+                    _add(used.cut(total), np.atleast_3d(image), used.cut(weight))
+            view[:] = total.clip(0, white)
+
+    def _weights(self, clues: SubjectInputs[np.ndarray]) -> np.ndarray:
+        """Those of all sources, and then the luminance to add."""
+        _, height, width = clues.lights.shape
+        if height % 2 or width % 2:
+            even = ((0, 0), (0, height % 2), (0, width % 2))
+            clues = SubjectInputs(*(np.pad(planes, even, "edge") for planes in clues))
+        total = np.float32(0)
+        for axes in self.mirrors:
+            mirrored = (np.ascontiguousarray(np.flip(planes, axes)) for planes in clues)
+            found = run(self.network, [SubjectInputs(*mirrored)])
+            total = total + np.flip(np.concatenate([a[0].cpu().numpy() for a in found]), axes)
+        return np.divide(total, len(self.mirrors))[:, :height, :width]
 
 
 class _Enlarger:
-    """From a window of the working size to the pixels of the frame that it covers."""
+    """From a window of the working size to `target`, the pixels of the frame that it covers."""
 
-    def __init__(self, window: Region, target: Region, scale: np.ndarray) -> None:
-        self.same, self.size, self.scale = window == target, Size(*map(int, target[2:])), scale
-        shift = (np.array(target[:2]) + 0.5) / scale - 0.5 - window[:2]
-        self.matrix = np.column_stack([np.diag(1 / scale), shift])
+    def __init__(self, window: Region, scale: np.ndarray) -> None:
+        corner = np.rint(scale * window[:2]).astype(int)
+        extent = np.rint(scale * np.add(window[:2], window[2:])).astype(int) - corner
+        self.target = Region(*corner.tolist(), *extent.tolist())
+        self.same = bool((scale == 1).all())
+        self.to_window = np.column_stack(
+            [np.diag(1 / scale), (corner + 0.5) / scale - 0.5 - window[:2]]
+        )
+        self.to_frame = np.column_stack([np.diag(scale), scale / 2 - 0.5])
 
     def plane(self, plane: np.ndarray) -> np.ndarray:
         if self.same:
             return plane
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        flags, border = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, cv2.BORDER_REPLICATE
         return cv2.warpAffine(
-            plane, self.matrix, self.size, flags=flags, borderMode=cv2.BORDER_REPLICATE
+            plane, self.to_window, self.target[2:], flags=flags, borderMode=border
         )
 
     def points(self, points: np.ndarray) -> np.ndarray:
-        return (
-            points
-            if self.same
-            else ((self.plane(points) + 0.5) * self.scale - 0.5).astype(np.float32)
-        )
+        return points if self.same else self.plane(cv2.transform(points, self.to_frame))
+
+
+@compiled
+def _add(total: np.ndarray, image: np.ndarray, weight: np.ndarray) -> None:
+    for y in range(total.shape[0]):
+        for x in range(total.shape[1]):
+            for channel in range(total.shape[2]):
+                total[y, x, channel] += weight[y, x] * image[y, x, channel]

@@ -9,8 +9,7 @@ from evslomo.core import Size
 from evslomo.core.gap import Region
 from evslomo.imaging.images import as_rgb8, luminance, resize
 from evslomo.models.guided.compose import Array
-from evslomo.models.guided.features import GapFeatures, Inputs, Planes
-from evslomo.models.guided.first_pass import Estimate
+from evslomo.models.guided.features import GapFeatures, Moment, Planes
 from evslomo.models.guided.subjects.layers import (
     REACH_PX,
     Background,
@@ -109,16 +108,18 @@ class SubjectSources:
         self,
         window: Region,
         flowed: np.ndarray,
-        estimate: Estimate,
+        moment: Moment,
+        to_first: np.ndarray,
     ) -> tuple[SubjectInputs[np.ndarray], list[tuple[int, np.ndarray]], Sources[np.ndarray]]:
         """For a window of the working size: the network's inputs, and the sources.
 
-        The latter come as each one's key frame and map, and as 8-bit RGB images.
+        The latter come as each one's key frame and map, and as 8-bit RGB images. `flowed` is the
+        frame that optical flow made, and `to_first` its flow.
         """
-        fraction, inputs, fields = estimate
+        fraction = moment.scalars.fraction
         corner, size, tracks = window[:2], Size(*window[2:]), self.tracks
         near, other = layers = subject_layers(tracks, fraction, corner, size)
-        back = [affine_map(matrix, corner, size) for matrix in self.background.at(fields.to_first)]
+        back = [affine_map(matrix, corner, size) for matrix in self.background.at(to_first)]
         forward = self.background.forward
         maps = [
             (0, near.to_first),
@@ -162,10 +163,10 @@ class SubjectSources:
             colour = np.take(self.colours, layer.track, 0)
             about_layers += [2 / (1 + layer.distance / 8), doubts[layer.track]]
             about_layers += [_difference(image, colour) for image in pair]
-        planes = Planes(*(window.cut(plane) for plane in inputs.planes))
-        scalars = (np.full(size.shape, value) for value in inputs.scalars.ravel()[[0, -1]])
+        planes = Planes(*(window.cut(plane) for plane in moment.planes))
+        scalars = (np.full(size.shape, value) for value in (fraction, moment.scalars.step))
         events = Events(*(getattr(planes, name) for name in Events._fields[:-2]), *scalars)
-        gains = self.gains(inputs)
+        gains = self.gains(moment)
         stacks = (
             [luminance(image) * (gain / 255) for image, gain in zip(images, gains, strict=True)],
             priors,
@@ -180,9 +181,9 @@ class SubjectSources:
         )
 
     @staticmethod
-    def gains(inputs: Inputs[np.ndarray]) -> Sources:
+    def gains(moment: Moment) -> Sources:
         """What brings each source to the new frame's overall brightness."""
-        first, last = inputs.gains.ravel()
+        first, last = moment.gains
         return Sources._make([np.float32(1), *[first, last] * 4, last, first])
 
 

@@ -5,12 +5,13 @@ import numpy as np
 from evslomo.models.guided.features import GapFeatures
 from evslomo.models.guided.subjects.candidates import Candidates, candidates
 from evslomo.models.tracker import Tracker
-from evslomo.models.tracker.follow import Looks, follow, reversals
+from evslomo.models.tracker.follow import STRIDE_PX, Looks, follow, reversals
 from evslomo.models.tracker.patches import TrackedGap
 from evslomo.models.tracker.rigid import rigidly
 from evslomo.models.tracker.tracks import Tracks, track
 
 _FAINT = 0.45  # the bar for candidates, beside that for clear ones
+_THOROUGH = 1.6  # times as fine a search
 _PROBED = 0.08  # the share of the gap through which all candidates are followed
 _SEEN_PX = 2.0  # the largest error of a point that is seen
 # Flow copes with a point whose velocity differs from it by this much, and by a share of itself.
@@ -20,25 +21,35 @@ _APART_PX = 11.0  # of tracks that move alike; twice that on a vibrating part
 _MOST_TRACKS = 40  # from each key frame
 
 
-def subject_tracks(tracker: Tracker, features: GapFeatures) -> Tracks | None:
-    """Tracks in pixels of the working size, or None if flow explains all."""
+def subject_tracks(
+    tracker: Tracker, features: GapFeatures, thorough: bool = False
+) -> Tracks | None:
+    """Tracks in pixels of the working size, or None if flow explains all.
+
+    A `thorough` search tracks more points, in finer steps.
+    """
     if not len(features.events) or not len((clear := candidates(features)).keys):
         return None
     size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
     gap, scale = TrackedGap.of(features.gap, size), np.divide(size, features.size)
+    effort = _THOROUGH if thorough else 1
     # Faint things are sought only where clear ones show that something is fast.
-    found = _worth_following(tracker, gap, clear.scaled(scale))
+    found = _worth_following(tracker, gap, clear.scaled(scale), 1)
     if len(found.keys):
-        found = _worth_following(tracker, gap, candidates(features, _FAINT).scaled(scale))
+        found = _worth_following(
+            tracker, gap, candidates(features, _FAINT / effort).scaled(scale), effort
+        )
     if not len(found.keys):
         return None
-    tracks = rigidly(track(tracker, gap, found.keys, found.points))
+    tracks = rigidly(track(tracker, gap, found.keys, found.points, STRIDE_PX / effort))
     tracks = tracks.take((tracks.errors < _SEEN_PX).mean(1) > 0.1)
     places, errors = (tracks.places + 0.5) / scale - 0.5, tracks.errors / scale.mean()
     return tracks._replace(places=places, errors=errors) if len(tracks.keys) else None
 
 
-def _worth_following(tracker: Tracker, gap: TrackedGap, found: Candidates) -> Candidates:
+def _worth_following(
+    tracker: Tracker, gap: TrackedGap, found: Candidates, effort: float
+) -> Candidates:
     """The clearest of the points that stray from the flow or vibrate, well apart."""
     keys, points, flows = found
     probes = follow(tracker, gap, keys, points, share=_PROBED)
@@ -50,11 +61,11 @@ def _worth_following(tracker: Tracker, gap: TrackedGap, found: Candidates) -> Ca
     chosen: list[int] = []
     for n in np.argsort(errors):
         others = [other for other in chosen if keys[other] == keys[n]]
-        near = np.hypot(*(points[others] - points[n]).T) < _APART_PX * (1 + vibrates[n])
+        near = np.hypot(*(points[others] - points[n]).T) < _APART_PX * (1 + vibrates[n]) / effort
         apart = np.hypot(*(velocities[others] - velocities[n]).T)
         alike = vibrates[n] | (apart < _STRAY_PX + 0.1 * np.hypot(*velocities[n]))
         needed = vibrates[n] or (strays[n] and errors[n] < _SEEN_PX)
-        if needed and not (near & alike).any() and len(others) < _MOST_TRACKS:
+        if needed and not (near & alike).any() and len(others) < _MOST_TRACKS * effort:
             chosen.append(n)
     return Candidates(*(column[chosen] for column in found))
 
