@@ -131,7 +131,17 @@ def large(rng: np.random.Generator) -> Staged:
     return Staged([wall, ball], 8, int(speed_px) + 4)
 
 
-KINDS = {kind.__name__: kind for kind in (flight, long, rotor, vibration, hidden, covered, large)}
+def receding(rng: np.random.Generator) -> Staged:
+    """A point near the rim of a ball that shrinks to half its size."""
+    wall, path = _wall(rng), _bouncing(rng, rng.uniform(4, 20))
+    ball = _layer(_disc(rng, 20, wall, True), lambda time: (*path(time), -time / 35))
+    return Staged([wall, ball], 24, 24, (14, 0))
+
+
+KINDS = {
+    kind.__name__: kind
+    for kind in (flight, long, rotor, vibration, hidden, covered, large, receding)
+}
 
 
 def recorded(staged: Staged, rng: np.random.Generator, exposure_us: int = 0) -> Truth:
@@ -146,8 +156,8 @@ def recorded(staged: Staged, rng: np.random.Generator, exposure_us: int = 0) -> 
     recording = Recording.from_arrays(images, keys_us, events, exposures_us=exposure_us)
 
     times = np.arange(staged.gaps * SAMPLES + 1) / SAMPLES
-    x, y, turn = np.array([staged.layers[staged.layer].path(time)[:3] for time in times]).T
-    places = x + 1j * y + np.exp(1j * turn) * complex(*staged.offset)
+    x, y, turn, zoom = np.array([staged.layers[staged.layer].path(time)[:4] for time in times]).T
+    places = x + 1j * y + np.exp(zoom + 1j * turn) * complex(*staged.offset)
     places = np.column_stack([places.real, places.imag])
     hidden = 1.0 * (np.abs(places + 0.5 - MIDDLE) > MIDDLE).any(1)
     for layer in staged.layers[staged.layer + 1 :]:

@@ -13,10 +13,11 @@ from evslomo.models.tracker import Tracker
 from evslomo.models.tracker.tracks import track
 from evslomo.tracking.footage import SizedGap
 from evslomo.tracking.legs import UNSEEN_PX, End, Leg, Pass, fused, straight
-from evslomo.tracking.templates import STALE_PX, Sighting, Template, recognised
+from evslomo.tracking.templates import STALE_PX, Sighting, Template, distance, recognised
 
 _FORESEEN_PX = 6.0  # A point that arrives so near to where it was expected may do so again.
 _SAME_PX = 1.5  # between two estimates of one place
+_SPEED_CHANGE = 0.15  # from one gap to the next, in smooth motion
 _STILL_PX = 1.0  # a gap; a point that moves further must show in the events
 _SURE_PX = 0.35  # the spread within which a likeness is the point, with no events to say so
 _PATIENCE_GAPS = 50  # for which a lost point is sought
@@ -53,6 +54,10 @@ class Follower:
         gaps, (place, angle, *_) = self.missed + 1, self.last
         return self.last._replace(place=place + gaps * self.step, angle=angle + gaps * self.turn)
 
+    def carries_on_to(self, seen: Sighting) -> bool:
+        """Whether it has kept its speed. What comes to cover it has another."""
+        return distance(seen, self.expected) < _SAME_PX + _SPEED_CHANGE * np.hypot(*self.step)
+
     def give_up(self) -> None:
         self.missed = _PATIENCE_GAPS + 1
 
@@ -60,7 +65,7 @@ class Follower:
         if seen is None:
             self.missed += 1
             return
-        self.steady = _distance(seen, self.expected) < _FORESEEN_PX
+        self.steady = distance(seen, self.expected) < _FORESEEN_PX
         self.step = (seen.place - self.last.place) / (self.missed + 1)
         self.turn = (seen.angle - self.last.angle) / (self.missed + 1)
         self.last, self.missed, self.outside = seen, 0, False
@@ -90,12 +95,7 @@ class Crossing:
 
         # Where the end could be foreseen, both passes are made at once, at little more cost.
         there, back = self._followed(moving, {each: ends[each] for each in moving if each in ends})
-        surprises = {
-            each: arrival
-            for each, (_, arrival) in there.items()
-            if each not in ends or _distance(arrival, ends[each]) > _SAME_PX
-        }
-        found = self._recognised(surprises)
+        found = self._surprises({each: arrival for each, (_, arrival) in there.items()}, ends)
         for each in [each for each in starts if each not in ends | found]:
             self._lose(each, there[each][0] if each in there else None)
         found |= self._sought([each for each in followers if each not in ends | found])
@@ -111,7 +111,7 @@ class Crossing:
 
     def _stays(self, start: Sighting, end: Sighting) -> bool:
         heard = self.gap.has_all_events and self.gap.senses(start.place)
-        return bool(heard and _distance(start, end) < _STILL_PX and self.gap.is_quiet(start.place))
+        return bool(heard and distance(start, end) < _STILL_PX and self.gap.is_quiet(start.place))
 
     def _in_time_order(
         self, start: Sighting | None, end: Sighting | None
@@ -133,9 +133,35 @@ class Crossing:
         for n, (way, each, seen) in enumerate(asked):
             far, places = keys[n] - 1, tracks.places[n]
             arrival = seen._replace(place=places[far], angle=seen.angle + tracks.angles[n, far])
-            spreads = np.where(self.gap.senses(places), tracks.errors[n], UNSEEN_PX)
+            shown = self.gap.senses(places)
+            if not tracks.found[n]:
+                shown &= ~self.gap.unheard(places)
+            spreads = np.where(shown, tracks.errors[n], UNSEEN_PX)
             made[way][each] = Pass(int(keys[n]), places, spreads), arrival
         return made
+
+    def _surprises(
+        self, arrivals: dict[Follower, Sighting], foreseen: dict[Follower, Sighting]
+    ) -> dict[Follower, Sighting]:
+        """The points that are where their events led, and not where they were foreseen."""
+        guesses = {
+            each: arrival
+            for each, arrival in arrivals.items()
+            if each not in foreseen or distance(arrival, foreseen[each]) > _SAME_PX
+        }
+        found = self._recognised(guesses)
+        # One that its templates do not find may have changed, yet still look as it just did.
+        changed = [each for each in guesses if each not in found | foreseen]
+        asked = [([Template(self.gap, self.start, f.last)], guesses[f]) for f in changed]
+        latest = recognised(self.tracker, self.gap, 1 - self.start, asked)
+        for each, ([template], _), seen in zip(changed, asked, latest, strict=True):
+            if seen and seen.spread < _SURE_PX and each.carries_on_to(seen):
+                found[each], each.templates = seen, [each.templates[0], template]
+        return {
+            each: seen
+            for each, seen in found.items()
+            if each not in foreseen or seen.spread < max(2 * foreseen[each].spread, _SURE_PX)
+        }
 
     def _recognised(self, guesses: dict[Follower, Sighting]) -> dict[Follower, Sighting]:
         """Those that the far key frame shows near their guess."""
@@ -147,7 +173,7 @@ class Crossing:
     def _lose(self, lost: Follower, followed: Pass | None) -> None:
         """Settle where to seek a point, so that nothing which looks the same is taken for it."""
         alike = self._all_like(lost, self.start, lost.last, _SEARCH_PX[1])
-        distances = [_distance(other, lost.last) for other in alike]
+        distances = [distance(other, lost.last) for other in alike]
         lost.room_px = min([np.inf, *(d / 2 for d in distances if d > _FORESEEN_PX)])
         if followed is None:
             return
@@ -162,10 +188,10 @@ class Crossing:
         """Those of which the far key frame shows just one likeness, within their reach."""
         found = {}
         for each in lost:
-            travel_px = _RETURN_PX if each.outside else 2 * _distance(each.expected, each.last)
+            travel_px = _RETURN_PX if each.outside else 2 * distance(each.expected, each.last)
             reach_px = min(_SEARCH_PX[0] + travel_px, _SEARCH_PX[1], each.room_px)
             alike = self._all_like(each, 1 - self.start, each.expected, reach_px)
-            alone = all(_distance(alike[0], other) < _FORESEEN_PX for other in alike)
+            alone = all(distance(alike[0], other) < _FORESEEN_PX for other in alike)
             if alike and alone and alike[0].spread < _SURE_PX:
                 found[each] = alike[0]
         return found
@@ -176,7 +202,3 @@ class Crossing:
         places = each.templates[-1].likenesses(self.gap, key, near.place, reach_px)
         asked = [(each.templates, near._replace(place=place)) for place in places]
         return list(filter(None, recognised(self.tracker, self.gap, key, asked)))
-
-
-def _distance(one: Sighting, other: Sighting) -> float:
-    return float(np.hypot(*(one.place - other.place)))

@@ -11,14 +11,17 @@ from evslomo.checks.survey import Survey
 from evslomo.core import Gap, Recording, Size, gaps
 from evslomo.core.recording import KEY_US
 from evslomo.events.cells import cells
+from evslomo.imaging.images import resize
 from evslomo.models.tracker.patches import TrackedGap
-from evslomo.rig.geometry import rescale
+from evslomo.rig.geometry import inside, rescale
 
 _SMALLEST_PIXELS = 80 * 60  # On a coarser grid, a patch would span half of the view.
 # Going backwards, gaps are read forwards in blocks. These bound a block's memory.
 _BLOCK_PIXELS, _BLOCK_EVENTS = 2**24, 2**23
 _NEAR_PX = 8
-_NOISY_PIXELS = 3  # of those near a point, which may fire in a gap although nothing moves
+_PARTS = 16  # of a gap, in each of which a moving point must fire
+_NOISE_HZ = 2  # a pixel, at most; more is taken for motion of the whole view
+_NOISY_PIXELS = 2  # near a point, which may fire beyond the usual noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,7 @@ class SizedGap:
 
     def shows(self, places: np.ndarray) -> np.ndarray:
         """Which places (..., 2) lie in the picture."""
-        return ((places >= -0.5) & (places <= np.subtract(self.size, 0.5))).all(-1)
+        return inside(places, self.size)
 
     def senses(self, places: np.ndarray) -> np.ndarray:
         """Which places (..., 2) the event camera of a rig sees too."""
@@ -69,12 +72,33 @@ class SizedGap:
         """Whether nothing but noise fires near a place."""
         left, top = np.rint(place - _NEAR_PX).clip(0).astype(int)
         right, bottom = np.rint(place + _NEAR_PX + 1).astype(int)
-        usual = self.counts.astype(bool)[::4, ::4].mean() * (2 * _NEAR_PX + 1) ** 2
-        near = self.counts[top:bottom, left:right]
-        return np.count_nonzero(near) <= _NOISY_PIXELS + min(2 * usual, 4 * _NOISY_PIXELS)
+        fired = np.count_nonzero(self._counts[top:bottom, left:right])
+        return bool(fired <= self._noise + 3 * np.sqrt(self._noise) + _NOISY_PIXELS)
+
+    def unheard(self, path: np.ndarray) -> np.ndarray:
+        """Where a path (T, 2) over the gap moves in silence, as nothing real does."""
+        gap, last = self.checked.gap, len(path) - 1
+        events = gap.events.during(gap.span)
+        places = rescale(np.column_stack([events.x, events.y]), gap.grid, self.size)
+        nodes = np.rint(last * (events.t - gap.first.time_us) / gap.span.duration_us).astype(int)
+        parts = (np.arange(last + 1) * _PARTS // last).clip(max=_PARTS - 1)
+        near = (np.abs(places - path[nodes]) < 2 * _NEAR_PX).all(1)
+        heard = np.bincount(parts[nodes[near]], minlength=_PARTS)
+        travels = np.bincount(parts[1:], np.hypot(*np.diff(path, axis=0).T), _PARTS)
+        # Even a speck fires an event for each pixel that it crosses.
+        return ((travels > _NEAR_PX / 2) & (heard < travels))[parts]
 
     @cached_property
-    def counts(self) -> np.ndarray:
+    def _noise(self) -> float:
+        """How many pixels near a usual place fire, as far as noise can account for that."""
+        gap, side = self.checked.gap, 2 * _NEAR_PX + 1
+        blocks = Size(*(max(length // side, 1) for length in self.size))
+        usual = np.median(resize((self._counts > 0).astype(np.float32), blocks))
+        most = _NOISE_HZ * gap.span.duration_us / 1e6 * gap.grid.pixels / self.size.pixels
+        return side**2 * float(min(usual, most))
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
         """(H, W): the events of each pixel."""
         gap = self.checked.gap
         pixels = cells(gap.events.during(gap.span), gap.grid, self.size)

@@ -63,7 +63,9 @@ class Logbook:
         seconds = float(self._keys_us[self._mark.frame] - self._keys_us[0]) / 1e6
         self._rows[:, :4] *= units_per_pixel
         spectrum = self._spectrum and self._spectrum.scaled(units_per_pixel)
-        return Track(number, (*self._mark[:2], seconds), *self._rows.T, spectrum, self.note)
+        x, y, vx, vy, errors = self._rows.T
+        named = self._mark.x, self._mark.y, seconds
+        return Track(number, named, x, y, vx, vy, errors, spectrum, self.note)
 
     def _rows_from(self, first_us: int, last_us: int) -> slice:
         return slice(*np.searchsorted(self._times_us, (first_us - KEY_US, last_us + KEY_US + 1)))

@@ -1,7 +1,5 @@
 """Choosing points on the things that move, for a user who names none."""
 
-from collections.abc import Sequence
-
 import cv2
 import numpy as np
 
@@ -15,11 +13,10 @@ from evslomo.tracking.footage import Footage, SizedGap
 from evslomo.tracking.marks import Mark
 
 MOST_POINTS = 8  # as many as a report has colours
-_CANDIDATES = 48
+_CANDIDATES = {3: 36, 11: 12}  # in each key frame, by the size of thing in pixels
 _PICKING_PIXELS = 640 * 480  # Larger frames are searched at a smaller size.
 _CELLS, _BUSY_EVENTS = 6000, 0.3  # A cell with so many events a pixel holds more than noise.
 _NEAREST_SHARE, _FEWEST_EVENTS = 1 / 32, 600  # of a gap, next to the key frame, show what moves
-_THING_PX, _APART_PX = 4.0, 7  # the spread of a thing's events, and the room between candidates
 _LEAST_MOTION_PX, _LEAST_SHARE = 0.5, 0.1  # a thing must move so far, and so much of the most
 _WORST_SPREAD_PX = 1.0
 _ONE_BODY_PX, _ONE_BODY_SHARE = 1.0, 0.03  # by which distances on one body seem to vary
@@ -37,16 +34,17 @@ def picked(tracker: Tracker, footage: Footage, indices: range, progress: Progres
     keys = np.repeat([0, 1], [len(each) for each in candidates])
     if not len(keys):
         return []
-    tracks = track(tracker, gap.tracked, keys, np.concatenate(candidates))
+    points = np.concatenate(candidates)
+    tracks = track(tracker, gap.tracked, keys, points[:, :2])
     spreads = np.median(tracks.errors, axis=1)
-    # A point that is not found again may still be good, if it left the view.
-    kept = tracks.found | ~gap.shows(tracks.places).all(1)
-    order = np.argsort(np.where(tracks.found, spreads, spreads + _WORST_SPREAD_PX))
-    tracks = tracks.take(order[(kept & (spreads < _WORST_SPREAD_PX))[order]])
+    # A point that is not found again may have left the view, but is more often astray.
+    kept = tracks.found if tracks.found.any() else ~gap.shows(tracks.places).all(1)
+    order = np.argsort(spreads / np.sqrt(points[:, 2]))  # The middle of a thing beats its rim.
+    order = order[(kept & (spreads < _WORST_SPREAD_PX))[order]]
+    chosen = order[_one_a_body(tracks.places[order], size)]
+    pixels = np.rint(gap.to_frame(points[chosen, :2])).clip(0).tolist()
     return [
-        Mark(*np.rint(gap.to_frame(tracks.places[n, -key])).clip(0).tolist(), busiest + key)
-        for n in _one_a_body(tracks.places, size)
-        for key in [int(tracks.keys[n])]
+        Mark(x, y, busiest + int(key)) for (x, y), key in zip(pixels, keys[chosen], strict=True)
     ]
 
 
@@ -59,22 +57,26 @@ def _activity(gap: SizedGap) -> float:
 
 
 def _candidates(gap: SizedGap, key: int) -> np.ndarray:
-    """(N, 2) places of a key frame with corners, among the events next to it in time."""
+    """(N, 3): x, y and size of the crowds of events next to a key frame in time."""
     whole = gap.checked.gap
     events = whole.events.during(whole.span)
     near = Span(*sorted(whole.time_us(abs(key - share)) for share in (0, _NEAREST_SHARE)))
     count = max(len(events.during(near)), _FEWEST_EVENTS)
     events = events[-count:] if key else events[:count]
-    firing = blur(np.sqrt(tally(cells(events, whole.grid, gap.size), gap.size)), _THING_PX)
-    corners = cv2.cornerMinEigenVal(luminance(gap.image(key), gap.size), 9)
-    score = (firing - np.median(firing)).clip(0) * blur(corners.clip(0), _THING_PX / 2) ** 0.25
-    peaks = score == cv2.dilate(score, np.ones((2 * _APART_PX + 1,) * 2, np.uint8))
-    rows, columns = np.nonzero(peaks & (score > _LEAST_SHARE * score.max()))
-    best = np.argsort(-score[rows, columns])[:_CANDIDATES]
-    return np.column_stack([columns[best], rows[best]]).astype(float)
+    firing = np.sqrt(tally(cells(events, whole.grid, gap.size), gap.size))
+    corners = cv2.cornerMinEigenVal(luminance(gap.image(key), gap.size), 9).clip(0)
+    found = []
+    for size_px, count in _CANDIDATES.items():
+        crowds = blur(firing, size_px)
+        score = (crowds - np.median(crowds)).clip(0) * blur(corners, size_px) ** 0.25
+        peaks = score == cv2.dilate(score, np.ones((4 * size_px + 1,) * 2, np.uint8))
+        rows, columns = np.nonzero(peaks & (score > _LEAST_SHARE * score.max()))
+        best = np.argsort(-score[rows, columns])[:count]
+        found.append(np.column_stack([columns[best], rows[best], np.full(len(best), size_px)]))
+    return np.concatenate(found).astype(float)
 
 
-def _one_a_body(paths: np.ndarray, size: Size) -> Sequence[int]:
+def _one_a_body(paths: np.ndarray, size: Size) -> list[int]:
     """Of (N, T, 2) paths, the best first: one of each body that moves, and the background last."""
     if not len(paths):
         return []

@@ -25,7 +25,7 @@ _MARGIN_PX = 3  # for softening and slopes
 
 
 class Fit(NamedTuple):
-    """Where a patch lies, and its turn.
+    """Where a patch lies, its turn, and how many times larger it is.
 
     `spread` is the uncertainty of the place. `misfit` is the difference that is left as a share of
     the patch's contrast, from 0 for a perfect likeness to about 1 for none.
@@ -33,6 +33,7 @@ class Fit(NamedTuple):
 
     place: np.ndarray
     angle: float
+    zoom: float
     spread: float
     misfit: float
 
@@ -40,7 +41,10 @@ class Fit(NamedTuple):
 def patch_of(
     image: np.ndarray, centre: np.ndarray, radius_px: int, scale: float, turn: complex = 1
 ) -> np.ndarray:
-    """A square of an image about `centre`, turned, with `scale` of its pixels to one."""
+    """A square of an image about `centre`, with `scale` of its pixels to one.
+
+    The complex `turn` rotates and enlarges the square that is taken.
+    """
     fine = max(round(scale), 1)
     side, step = (2 * radius_px + 1) * fine, turn * scale / fine
     corner = complex(*centre) - step * (1 + 1j) * (side - 1) / 2
@@ -65,9 +69,9 @@ class Patch:
         self._slopes -= _WEIGHTS @ self._slopes / _WEIGHTS.sum()
         self._normal = self._slopes.T @ (_WEIGHTS[:, None] * self._slopes)
 
-    def fit(self, image: np.ndarray, guess: np.ndarray, angle: float) -> Fit:
+    def fit(self, image: np.ndarray, guess: np.ndarray, angle: float, zoom: float) -> Fit:
         """From a guess within about two pixels. Brightness and contrast may have changed."""
-        place, start = complex(*guess), np.exp(1j * angle)
+        place, start = complex(*guess), zoom * np.exp(1j * angle)
         turn = start
         for _ in range(_ROUNDS):
             seen = self._softened(image, np.array([place.real, place.imag]), turn)
@@ -78,9 +82,9 @@ class Patch:
             strayed = np.log(turn / start)
             pull = self._slopes.T @ (_WEIGHTS * miss) + prior * [0, 0, strayed.real, strayed.imag]
             inverse = np.linalg.inv(self._normal + np.diag(prior))
-            x, y, zoom, spin = inverse @ pull
+            x, y, growth, spin = inverse @ pull
             place -= turn * self._scale * complex(x, y)
-            turn *= np.exp(-complex(zoom, spin))
+            turn *= np.exp(-complex(growth, spin))
             if np.hypot(x, y) < _SETTLED_PX:
                 break
         # A likeness with far less or far more contrast is something else, such as noise.
@@ -88,6 +92,7 @@ class Patch:
         return Fit(
             np.array([place.real, place.imag]),
             angle + float(np.angle(turn / start)),
+            float(abs(turn)),
             self._scale * float(np.sqrt(noise * (inverse[0, 0] + inverse[1, 1]))),
             float(np.hypot(np.sqrt(_WEIGHTS @ miss**2 / _WEIGHTS.sum()) / self._contrast, faded)),
         )

@@ -89,7 +89,11 @@ class Tracking:
     def facts(self, track: Track) -> dict[str, Any]:
         """What the summary says of one point; None where that is not known."""
         seen_s, speed = self.times_s[np.isfinite(track.x)], track.speed
-        fastest = int(np.nanargmax(speed)) if np.isfinite(speed).any() else None
+        fastest = None
+        if np.isfinite(speed).any():
+            # Where a point is barely held, its path may jump.
+            usual_px = np.median(track.error_px[np.isfinite(speed)])
+            fastest = int(np.nanargmax(np.where(track.error_px <= 2 * usual_px, speed, np.nan)))
         return {
             "point": track.point,
             "named": dict(zip(("x_px", "y_px", "time_s"), track.named, strict=True)),

@@ -24,7 +24,8 @@ NOTHING_TO_HOLD = "the picture is blank there, or a plain edge; choose a corner 
 _SOFTEN_PX = 1.5  # leaves a twentieth of the pixels' noise in a slope
 _LEAST_SLOPE = 0.35  # levels a pixel, in the direction in which a patch changes least
 _GOOD_ERROR_PX = 0.175  # about the least that a size gives; it is tried only if that would gain
-_CLEAR_GAIN = 0.9  # A smaller size is more easily misled by neighbours, so it must be better.
+_UNFOUND_PX = 1.0  # is added to the error of a point that the next key frame does not show
+_CLEAR_GAIN = 0.75  # A smaller size is more easily misled by neighbours, so it must be better.
 
 
 class Start(NamedTuple):
@@ -48,11 +49,12 @@ def starts(
         for n, place in enumerate(places):
             settled = n in best and best[n].error < _GOOD_ERROR_PX * gap.scale
             if not settled and _weakest_slope(gap, key, place) >= _LEAST_SLOPE:
-                named = Sighting(gap.from_frame(place), 0, 0, 0)
+                named = Sighting(gap.from_frame(place))
                 tried[n] = Follower([Template(gap, key, named)], named)
         legs = Crossing(tracker, gap, key).cross(list(tried.values()))
         for n, follower in tried.items():
             error = _mean_error(gap, legs.get(follower), WORST_ERROR_PX * gaps[0].scale)
+            error += _UNFOUND_PX * gaps[0].scale * follower.missed
             if n not in best or error < _CLEAR_GAIN * best[n].error:
                 best[n] = Start(gap, follower.templates[0], error)
     return best

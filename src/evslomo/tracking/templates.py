@@ -17,10 +17,14 @@ from evslomo.tracking.footage import SizedGap
 from evslomo.tracking.registration import Patch, patch_of
 
 STALE_PX = 0.3  # A template that gives a wider spread gets a newer one beside it.
+_CLEAR_PX = 0.2  # With a wider spread, other poses of the template are tried.
+_ZOOM_STEP = 1.08
 _LITTLE_TURN = 0.25  # radians, which the network corrects by itself
 _REACH_PX = 3 * SIDE // 4 + 1  # of a patch's corners as it turns
+_KEPT_PX = 2 * _REACH_PX  # enough for a thing that shrinks to half
 _ABSENT_PX = 1.0  # The network's spread is above this where the point is not.
 _GOOD_MISFIT = 0.2  # A patch that fits so well lies on one body.
+_FAIR_MISFIT = 0.35  # It may still refine what the network found, and tell its size.
 _CAPTURE_PX = 3.0  # that registration may move from its guess
 _SAME_PX = 1.0  # within which registration and the network mean the same place
 _PRECISE_PX = 0.15  # A registration this good needs no second opinion.
@@ -33,15 +37,16 @@ _LIKENESSES, _UNLIKE_LEVELS = 4, 50  # the most places to try, and how much they
 
 
 class Sighting(NamedTuple):
-    """A point in a key frame. `angle` counts from where it was named.
+    """A point in a key frame. `angle` and `zoom` count from where it was named.
 
     `spread` is the uncertainty of this sighting alone, and `error` includes that of the template.
     """
 
     place: np.ndarray
-    angle: float
-    spread: float
-    error: float
+    angle: float = 0
+    zoom: float = 1
+    spread: float = 0
+    error: float = 0
 
 
 class Template:
@@ -52,39 +57,50 @@ class Template:
         self._patch = Patch(gap.image(key), gap.to_frame(seen.place), gap.scale)
         self._spot = _pixels(gap, key, seen.place, _SPOT_PX)
         self._searched = _pixels(gap, key, seen.place, _SEARCHED_PX)
-        corner = np.rint(seen.place).astype(int) - _REACH_PX
+        corner = np.rint(seen.place).astype(int) - _KEPT_PX
         columns, rows = (
-            np.arange(start, start + 2 * _REACH_PX + 1).clip(0, side - 1)
+            np.arange(start, start + 2 * _KEPT_PX + 1).clip(0, side - 1)
             for start, side in zip(corner, gap.size, strict=True)
         )
-        self.keys = gap.tracked.keys[np.ix_([key, 1 - key], rows, columns)]
-        self.point = seen.place - corner
+        self._keys = gap.tracked.keys[np.ix_(np.array([key, 1 - key]), rows, columns)]
+        self._point = seen.place - corner
 
-    def registered(self, gap: SizedGap, key: int, guess: Sighting) -> Sighting | None:
-        """The point near a guess, if the patch around it is all but unchanged."""
-        turn = guess.angle - self.seen.angle
-        fit = self._patch.fit(gap.image(key), gap.to_frame(guess.place), turn)
-        place, spread = gap.from_frame(fit.place), fit.spread / gap.scale
-        near = np.hypot(*(place - guess.place)) < _CAPTURE_PX
-        if not (near and fit.misfit < _GOOD_MISFIT and spread < _ABSENT_PX):
-            return None
-        return self.sighting(place, fit.angle, spread)
+    def planes(self, zoom: float) -> tuple[np.ndarray, np.ndarray]:
+        """`TrackedGap.keys` about the point, at the size it has at `zoom`; and its place there."""
+        shrink = self.seen.zoom / zoom
+        point = self._point + _REACH_PX - _KEPT_PX
+        matrix = np.column_stack([shrink * np.eye(2), self._point - shrink * point])
+        size, how = (2 * _REACH_PX + 1,) * 2, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        keys = [
+            cv2.warpAffine(k, matrix, size, None, how, cv2.BORDER_REPLICATE) for k in self._keys
+        ]
+        return np.stack(keys), point
 
-    def sighting(self, place: np.ndarray, turn: float, spread: float) -> Sighting:
+    def registered(self, gap: SizedGap, key: int, guess: Sighting) -> tuple[Sighting, float]:
+        """The point near a guess by Lucas-Kanade, and the misfit; 1 if it slid off."""
+        turn, zoom = guess.angle - self.seen.angle, guess.zoom / self.seen.zoom
+        fit = self._patch.fit(gap.image(key), gap.to_frame(guess.place), turn, zoom)
+        place = gap.from_frame(fit.place)
+        seen = Sighting(place, self.seen.angle + fit.angle, self.seen.zoom * fit.zoom)
+        held = distance(seen, guess) < _CAPTURE_PX and gap.shows(place)
+        return self.sure_to(seen, fit.spread / gap.scale), fit.misfit if held else 1
+
+    def sure_to(self, seen: Sighting, spread: float) -> Sighting:
         spread = max(spread, _LEAST_SPREAD_PX)
-        return Sighting(place, self.seen.angle + turn, spread, np.hypot(spread, self.seen.error))
+        return seen._replace(spread=spread, error=np.hypot(spread, self.seen.error))
 
     def confirmed(self, gap: SizedGap, key: int, matched: Sighting) -> Sighting | None:
         """What the network found, made more precise; None if the point itself does not show."""
         if matched.spread > _ABSENT_PX or not gap.shows(matched.place):
             return None
-        fit = self.registered(gap, key, matched)
-        if fit and np.hypot(*(fit.place - matched.place)) < _SAME_PX:
+        fit, misfit = self.registered(gap, key, matched)
+        if misfit < _FAIR_MISFIT and distance(fit, matched) < _SAME_PX:
             share = matched.spread**2 / (matched.spread**2 + fit.spread**2)
             place = matched.place + share * (fit.place - matched.place)
-            turn = matched.angle + share * (fit.angle - matched.angle) - self.seen.angle
-            return self.sighting(place, turn, min(fit.spread, matched.spread))
-        spot = _pixels(gap, key, matched.place, _SPOT_PX, matched.angle - self.seen.angle)
+            angle = matched.angle + share * (fit.angle - matched.angle)
+            return self.sure_to(Sighting(place, angle, fit.zoom), min(fit.spread, matched.spread))
+        turn = matched.zoom / self.seen.zoom * np.exp(1j * (matched.angle - self.seen.angle))
+        spot = _pixels(gap, key, matched.place, _SPOT_PX, turn)
         allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
         return matched if np.abs(spot - self._spot).mean() < allowed else None
 
@@ -106,6 +122,10 @@ class Template:
         return list(low + np.column_stack([columns, rows])[best])
 
 
+def distance(one: Sighting, other: Sighting) -> float:
+    return float(np.hypot(*(one.place - other.place)))
+
+
 def recognised(
     tracker: Tracker, gap: SizedGap, key: int, asked: Sequence[tuple[list[Template], Sighting]]
 ) -> list[Sighting | None]:
@@ -115,21 +135,27 @@ def recognised(
     for n, (templates, guess) in enumerate(asked):
         if not gap.shows(guess.place):
             continue
-        fit = templates[0].registered(gap, key, guess)
-        if fit and fit.spread < _PRECISE_PX and gap.shows(fit.place):
+        fit, misfit = templates[0].registered(gap, key, guess)
+        if misfit < _GOOD_MISFIT and fit.spread < _PRECISE_PX:
             found[n] = fit
         else:
             unsure += [(n, template, guess) for template in templates]
     _improve(found, tracker, gap, key, unsure)
-    # The turn of something round is easily mistaken, so it may not have turned at all.
-    unturned = [
-        (n, template, guess._replace(angle=template.seen.angle))
+    # The turn of something round is easily mistaken, and the network tells no size.
+    others = [
+        (n, template, other)
         for n, template, guess in unsure
-        if abs(guess.angle - template.seen.angle) > _LITTLE_TURN
-        and not ((seen := found[n]) and seen.spread < STALE_PX / 2)
+        if not ((seen := found[n]) and seen.spread < _CLEAR_PX)
+        for other in _other_poses(template, seen or guess)
     ]
-    _improve(found, tracker, gap, key, unturned)
+    _improve(found, tracker, gap, key, others)
     return found
+
+
+def _other_poses(template: Template, guess: Sighting) -> list[Sighting]:
+    others = [guess._replace(zoom=guess.zoom * _ZOOM_STEP**way) for way in (-1, 1)]
+    turned = abs(guess.angle - template.seen.angle) > _LITTLE_TURN
+    return others + [guess._replace(angle=template.seen.angle)] * int(turned)
 
 
 def _improve(
@@ -153,11 +179,11 @@ def _matched(
     if not asked:
         return []
     # The templates stand one below the other, as the key frames of a made-up gap.
-    source = gap.tracked._replace(keys=np.concatenate([each.keys for each, _ in asked], axis=1))
-    tops = np.arange(len(asked)) * (2 * _REACH_PX + 1)
+    planes, points = zip(*(each.planes(guess.zoom) for each, guess in asked), strict=True)
+    source = gap.tracked._replace(keys=np.concatenate(planes, axis=1))
     queries = Queries(
         np.zeros(len(asked), int),
-        np.array([each.point for each, _ in asked]) + np.outer(tops, (0, 1)),
+        np.array(points) + np.outer(np.arange(len(asked)), (0, planes[0].shape[1])),
         np.array([guess.place for _, guess in asked]),
         np.array([guess.angle - each.seen.angle for each, guess in asked]),
         np.full(len(asked), float(key)),
@@ -165,15 +191,15 @@ def _matched(
     seen = match(tracker, gap.tracked, queries, source)
     spreads = np.sqrt(np.linalg.inv(seen.information)[:, [0, 1], [0, 1]].sum(1))
     return [
-        template.sighting(pose[:2], pose[2] / ARM_PX, spread)
-        for (template, _), pose, spread in zip(asked, seen.poses, spreads, strict=True)
+        each.sure_to(Sighting(pose[:2], each.seen.angle + pose[2] / ARM_PX, guess.zoom), spread)
+        for (each, guess), pose, spread in zip(asked, seen.poses, spreads, strict=True)
     ]
 
 
 def _pixels(
-    gap: SizedGap, key: int, place: np.ndarray, radius_px: int, turn: float = 0
+    gap: SizedGap, key: int, place: np.ndarray, radius_px: int, turn: complex = 1
 ) -> np.ndarray:
     """float32 from 0 to 255, in colour if the frames are."""
     image = gap.image(key)
-    patch = patch_of(image, gap.to_frame(place), radius_px, gap.scale, np.exp(1j * turn))
+    patch = patch_of(image, gap.to_frame(place), radius_px, gap.scale, turn)
     return patch.astype(np.float32) * np.float32(255 / np.iinfo(image.dtype).max)
