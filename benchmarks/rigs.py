@@ -9,9 +9,8 @@ six has no answer: a still or periodic scene, or the events of another recording
 """
 
 import argparse
-import os
-import tempfile
 import time
+import tracemalloc
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -20,11 +19,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from inputs import DATA, Clip
 
 import evslomo
 from evslomo.core import Events, EventStream, Frame, Recording, Size
-from evslomo.imaging.images import blur, luminance, resize, within
-from evslomo.io.output import write_frames
+from evslomo.imaging.images import blur, luminance, within
 from evslomo.rig import Clock, Geometry, Undetermined, aligned
 from evslomo.rig.geometry import affine, centre, inside, lattice, rotation
 from evslomo.simulation.sensor import Sensor
@@ -185,51 +184,39 @@ def accuracy(data: Path, count: int, seed: int) -> None:
 
 
 def timing(data: Path) -> None:
-    """10 s of 1080p H.264 at 30 fps with 720p events in HDF5, both read from disk."""
-    source = evslomo.open(data / "footage/01_dog.mp4").key_frames
-    order = np.abs(np.arange(300) - 11)
-    grey = [luminance(frame.image).astype(np.uint8) for frame in source]
-    grid, size, step_us = source.size, Size(1920, 1080), 33_333
-    same = Geometry.same_view(grid, grid)
-    turned = Geometry(grid, grid, affine(0.9 * rotation(2, True), centre(grid), centre(grid)))
-    with tempfile.TemporaryDirectory() as name:
-        video = Path(name, "frames.mp4")
-        frames = (Frame(n * step_us, resize(grey[i], size)) for n, i in enumerate(order))
-        write_frames(frames, video, fps=30)
+    """What the check adds to a job whose files are aligned, and what a whole search takes."""
+    road = evslomo.open(data / "formats/davis346_road.aedat4")
+    aligned(road)  # Every job pays for starting Numba, whether it aligns or not.
+    report("check, DAVIS346", partial(aligned, road))
 
-        def opened(label: str, geometry: Geometry, offset_us: int) -> Recording:
-            events = watched([grey[i] for i in order], geometry, Sensor(0.12, 0.12), step_us)
-            stream = EventStream.from_events(replace(events, t=events.t + offset_us), grid)
-            evslomo.convert(Recording(label, events=stream), Path(name, f"{label}.h5"))
-            print(f"{label}: {len(events) / 1e6:.0f} M events")
-            return evslomo.open(video, events=Path(name, f"{label}.h5"))
+    video, events = Clip(Size(1024, 540), gaps=12, rate_hz=100e6).files()
+    dense = evslomo.open(video, events=events)
+    report("check, 1024x540 at 100 M events a second", partial(aligned, dense))
 
-        recording = opened("misaligned", turned, 137_000)
-        report("align", lambda: print(f"  {evslomo.align(recording)}"))
-        recording = opened("aligned", same, 0)
-        check_s = report("check", lambda: aligned(recording))
-        start = replace(recording, frames=recording.key_frames.select(range(6)))
-        job_s = report(
-            "5 gaps at 8x", lambda: sum(1 for _ in evslomo.interpolate(start, rig="none"))
-        )
-        print(f"the check adds {check_s / (job_s / 5 * 299):.2%} to the 299 gaps")
+    video, events = Clip(Size(1024, 540), gaps=12).files()
+    usual = evslomo.open(video, events=events)
+    mirrored = usual.events.map(lambda events: replace(events, x=1023 - events.x))
+    misaligned = replace(usual, events=mirrored).delayed(137_000)
+    count = sum(map(len, usual.events))
+    report(f"align, 1024x540 with {count / 1e6:.0f} M events", partial(evslomo.align, misaligned))
 
 
-def report(label: str, work: Callable[[], object]) -> float:
-    wall, cpu = time.perf_counter(), time.process_time()
+def report(label: str, work: Callable[[], object]) -> None:
+    """Memory is traced in a run of its own, as tracing takes time."""
+    tracemalloc.start()
     work()
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-    print(f"{label}: {wall:.2f} s, {cpu:.2f} s of CPU")
-    return wall
+    megabytes = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    started = time.process_time()
+    work()
+    print(f"{label}: {time.process_time() - started:.2f} s of CPU, {megabytes:.0f} MB", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument(
-        "--data", type=Path, default=os.environ.get("EVSLOMO_TEST_DATA", "../shared/data")
-    )
+    parser.add_argument("--data", type=Path, default=DATA)
     parser.add_argument("--rigs", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--timing", action="store_true", help="measure the cost instead")
