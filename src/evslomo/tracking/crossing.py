@@ -84,11 +84,13 @@ class Crossing:
     def cross(self, followers: Sequence[Follower]) -> dict[Follower, Leg]:
         """Move the followers to the other key frame. Those whose way there is known get a leg."""
         starts = {each: each.last for each in followers if not each.missed}
-        ends = self._recognised({each: each.expected for each in starts if each.steady})
+        quiet = [each for each, seen in starts.items() if self.gap.is_quiet(seen.place)]
+        ends = self._unmoved(quiet)
+        ends |= self._recognised({f: f.expected for f in starts if f.steady and f not in ends})
         legs = {
-            each: straight(*self._in_time_order(starts[each], end))  # type: ignore[arg-type]
-            for each, end in ends.items()
-            if self._stays(starts[each], end)
+            each: straight(*self._in_time_order(starts[each], ends[each]))  # type: ignore[arg-type]
+            for each in quiet
+            if each in ends and distance(starts[each], ends[each]) < _STILL_PX
         }
         sensed = not self.gap.checked.fallback
         moving = {each: seen for each, seen in starts.items() if sensed and each not in legs}
@@ -109,9 +111,10 @@ class Crossing:
             each.arrive(self.gap, 1 - self.start, ends.get(each))
         return legs
 
-    def _stays(self, start: Sighting, end: Sighting) -> bool:
-        heard = self.gap.has_all_events and self.gap.senses(start.place)
-        return bool(heard and distance(start, end) < _STILL_PX and self.gap.is_quiet(start.place))
+    def _unmoved(self, quiet: list[Follower]) -> dict[Follower, Sighting]:
+        """The way of still points, which needs no network and no work on whole frames."""
+        seen = {f: f.templates[-1].unmoved(self.gap, 1 - self.start, f.last) for f in quiet}
+        return {each: end for each, end in seen.items() if end}
 
     def _in_time_order(
         self, start: Sighting | None, end: Sighting | None
@@ -134,7 +137,7 @@ class Crossing:
             far, places = keys[n] - 1, tracks.places[n]
             arrival = seen._replace(place=places[far], angle=seen.angle + tracks.angles[n, far])
             shown = self.gap.senses(places)
-            if not tracks.found[n]:
+            if not tracks.found[n] or self.gap.is_quiet(seen.place):
                 shown &= ~self.gap.unheard(places)
             spreads = np.where(shown, tracks.errors[n], UNSEEN_PX)
             made[way][each] = Pass(int(keys[n]), places, spreads), arrival

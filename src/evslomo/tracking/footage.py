@@ -41,11 +41,6 @@ class SizedGap:
         """The frames' pixels to one of these."""
         return self.checked.gap.size.width / self.size.width
 
-    @property
-    def has_all_events(self) -> bool:
-        """False where the checks threw them out, so that silence means nothing."""
-        return self.checked.fallback in (None, NO_EVENTS)
-
     def image(self, key: int) -> np.ndarray:
         """The first (0) or the last (1) key frame, at its own size."""
         return (self.checked.gap.first, self.checked.gap.last)[key].image
@@ -69,7 +64,9 @@ class SizedGap:
         return self.shows(places) & mask[pixels[..., 1], pixels[..., 0]]
 
     def is_quiet(self, place: np.ndarray) -> bool:
-        """Whether nothing but noise fires near a place."""
+        """Whether nothing but noise fires near a place, where motion would be heard."""
+        if self.checked.fallback not in (None, NO_EVENTS) or not self.senses(place):
+            return False
         left, top = np.rint(place - _NEAR_PX).clip(0).astype(int)
         right, bottom = np.rint(place + _NEAR_PX + 1).astype(int)
         fired = np.count_nonzero(self._counts[top:bottom, left:right])

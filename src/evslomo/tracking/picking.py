@@ -93,7 +93,7 @@ def _one_a_body(paths: np.ndarray, size: Size) -> list[int]:
     for body in np.unique(bodies):
         members = np.flatnonzero(bodies == body)
         # The best of those that move about as much as any: the tip of a beam, and not its root.
-        best = members[motion[members] >= 0.7 * motion[members].max()][0]
+        best = members[motion[members] >= 0.85 * motion[members].max()][0]
         wide = (np.ptp(paths[members, 0], axis=0) > _CAMERA_REACH * np.array(size)).all()
         if motion[best] > max(_LEAST_MOTION_PX, _LEAST_SHARE * motion.max()):
             chosen.append((wide, -motion[best], int(best)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from evslomo.imaging.images import blur
 from evslomo.models.tracker import Tracker
 from evslomo.models.tracker.follow import match
 from evslomo.models.tracker.network import ARM_PX
@@ -32,6 +33,7 @@ _LEAST_SPREAD_PX = 0.03
 # The pixels at the point may differ by so many levels, and by a share of their contrast. Beyond
 # that something covers the point, although its surroundings still show.
 _SPOT_PX, _SPOT_LEVELS, _SPOT_SHARE = 2, 18, 0.6
+_UNCHANGED_LEVELS = 2.5  # on average, once noise is blurred away
 _SEARCHED_PX = 6  # the radius of the patch that is slid over a frame
 _LIKENESSES, _UNLIKE_LEVELS = 4, 50  # the most places to try, and how much they may differ
 
@@ -85,6 +87,18 @@ class Template:
         held = distance(seen, guess) < _CAPTURE_PX and gap.shows(place)
         return self.sure_to(seen, fit.spread / gap.scale), fit.misfit if held else 1
 
+    def unmoved(self, gap: SizedGap, key: int, last: Sighting) -> Sighting | None:
+        """The point, if a key frame shows all the same where it `last` was."""
+        fit, misfit = self.registered(gap, key, last)
+        if misfit < _GOOD_MISFIT and fit.spread < _PRECISE_PX:
+            return fit
+        # Stripes or a faint pattern cannot be placed afresh, but can be seen not to have changed.
+        pixels = _pixels(gap, key, last.place, _SEARCHED_PX, self._turn(last))
+        return last if np.abs(blur(pixels - self._searched, 1)).mean() < _UNCHANGED_LEVELS else None
+
+    def _turn(self, seen: Sighting) -> complex:
+        return seen.zoom / self.seen.zoom * np.exp(1j * (seen.angle - self.seen.angle))
+
     def sure_to(self, seen: Sighting, spread: float) -> Sighting:
         spread = max(spread, _LEAST_SPREAD_PX)
         return seen._replace(spread=spread, error=np.hypot(spread, self.seen.error))
@@ -99,8 +113,7 @@ class Template:
             place = matched.place + share * (fit.place - matched.place)
             angle = matched.angle + share * (fit.angle - matched.angle)
             return self.sure_to(Sighting(place, angle, fit.zoom), min(fit.spread, matched.spread))
-        turn = matched.zoom / self.seen.zoom * np.exp(1j * (matched.angle - self.seen.angle))
-        spot = _pixels(gap, key, matched.place, _SPOT_PX, turn)
+        spot = _pixels(gap, key, matched.place, _SPOT_PX, self._turn(matched))
         allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
         return matched if np.abs(spot - self._spot).mean() < allowed else None
 
