@@ -109,20 +109,29 @@ def lucas_kanade(recording: Recording) -> np.ndarray:
     return by_point[np.hypot(*(by_point[:, min(STEP, len(greys) - 1)] - by_point[:, 0]).T) > 4]
 
 
-def real(options: argparse.Namespace) -> None:
-    recording = evslomo.open(options.file)
-    frames = recording.key_frames.select(range((len(recording.frames) - 1) // STEP * STEP + 1))
-    paths = lucas_kanade(replace(recording, frames=frames))
+def against_lucas_kanade(recording: Recording, first: int, gaps: int) -> np.ndarray:
+    """Rows as from `followed`, of the withheld frames of some gaps. Points are named in `first`."""
+    frames = recording.key_frames
+    part = frames.select(range(first, first + STEP * gaps + 1))
+    paths = lucas_kanade(replace(recording, frames=part))
+    named_s = (part.times_us[0] - frames.times_us[0]) / 1e6
     keys = replace(recording, frames=frames.select(range(0, len(frames), STEP)))
-    tracks = evslomo.track(keys, points=paths[:, 0], times=frames.times_us).tracks
+    points = [(x, y, named_s) for x, y in paths[:, 0]]
+    tracks = evslomo.track(keys, points=points, times=part.times_us).tracks
     places = np.array([[track.x, track.y] for track in tracks]).transpose(0, 2, 1)
-    errors = np.linalg.norm(places - paths, axis=2)
-    stated = np.array([track.error_px for track in tracks])
-    rows = np.dstack([errors, stated, np.isnan(paths[..., 0])])
-    withheld = np.arange(len(frames)) % STEP > 0
-    print(f"{len(paths)} points, named in the first of {len(frames)} frames")
-    print_errors("first gap", rows[:, 1:STEP].reshape(-1, 3))
-    print_errors("all gaps", rows[:, withheld].reshape(-1, 3))
+    stated = [track.error_px for track in tracks]
+    rows = np.dstack([np.linalg.norm(places - paths, axis=2), stated, np.isnan(paths[..., 0])])
+    return rows[:, np.arange(len(part)) % STEP > 0].reshape(-1, 3)
+
+
+def real(options: argparse.Namespace) -> None:
+    """Lucas-Kanade drifts too, so the comparison is made over one gap, three, and all."""
+    recording = evslomo.open(options.file)
+    count = (len(recording.frames) - 1) // STEP
+    for gaps in sorted({1, min(3, count), count}):
+        firsts = range(0, STEP * (count - gaps) + 1, STEP * gaps)
+        runs = [against_lucas_kanade(recording, first, gaps) for first in firsts]
+        print_errors(f"{gaps} gaps", np.concatenate(runs))
 
 
 def speed(options: argparse.Namespace) -> None:
@@ -158,7 +167,7 @@ def main() -> None:
     )
     parser.add_argument("what", choices=verbs)
     parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32, 33])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32])
     options = parser.parse_args()
     verbs[options.what](options)
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from evslomo.api.interpolate_options import TimeOptions
 from evslomo.api.read_options import ReadOptions
-from evslomo.options import option, switch
+from evslomo.api.shared_options import CheckOptions, OverwriteOptions, RigOptions
+from evslomo.options import option
 
 if TYPE_CHECKING:
     from evslomo.pipeline.batch import Progress
-    from evslomo.rig import Rig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,19 +30,10 @@ class PointOptions:
         None, str, "U", "Give lengths in a unit of which U make a pixel, such as 0.4 or 100/250."
     )
     report: str | Path | None = option(None, Path, "FILE.html", "Also write a page with pictures.")
-    overwrite: bool = switch("Replace existing output.")
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrackOptions(ReadOptions, TimeOptions, PointOptions):
-    rig: str | Path | Rig = option(
-        "auto", str, "auto|none|FILE", "How events map onto the frames in space and time."
-    )
-    no_check: str | Sequence[str] | None = option(
-        None,
-        list[str],
-        "NAME",
-        "Turn off a repair or fall-back: hot-pixels, flicker, mosaic, drop-outs, disagreement, "
-        "scrambled, cuts or all. May be repeated.",
-    )
+class TrackOptions(
+    ReadOptions, OverwriteOptions, CheckOptions, RigOptions, TimeOptions, PointOptions
+):
     progress: Progress | None = None

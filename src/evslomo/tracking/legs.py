@@ -13,7 +13,7 @@ _ASTRAY_PX = 6.0  # the spread at the end of a pass that found no point there
 _LOST_PX = 2.0  # of spread, after which a pass that never arrives is not believed again
 _STRAIGHT_STEPS = 16
 # How the error is made up. With these, nine in ten true errors of the benchmark are under twice it.
-_SPREAD_SHARE = 0.6  # The network's spread is that of one look, and a curve averages several.
+_SPREAD_SHARE = 0.75  # The network's spread is that of one look, and a curve averages several.
 _DISCORD_SHARE = 0.4  # of the distance between the two passes
 _SWING_SHARE = 0.15  # of quick swings, which late events and smoothing distort
 _UNCHECKED = 1.5  # times the spread, for a pass that no other confirms
