@@ -1,7 +1,7 @@
 """How accurate, honest and quick `evslomo track` is.
 
 scenes        the errors on simulated scenes, and how well `error_px` tells them
-vibration     frequency and amplitude, from 30 Hz to 1 kHz
+vibration     the errors of frequency and amplitude, from 30 Hz to 1 kHz
 real FILE     with 7 of 8 frames withheld, against Lucas-Kanade through all frames
 speed FILE    one point at 2,000 samples a second, against the recording's length
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from track_scenes import GAP_US, KINDS, SAMPLES, Truth, recorded, vibration
+from track_scenes import KINDS, SAMPLES, Truth, recorded, vibration
 
 import evslomo
 from evslomo import Events, Recording
@@ -75,20 +75,19 @@ def scenes(options: argparse.Namespace) -> None:
 
 
 def vibrations(options: argparse.Namespace) -> None:
-    for hz, amplitude_px in [(30, 3), (90, 0.5), (90, 3), (220, 3), (500, 2), (1000, 2)]:
+    """At 1 kHz the sensor's own slowness shows, so a quick one is tried too."""
+    usual = [(30, 3), (90, 0.5), (90, 3), (220, 3), (500, 2), (1000, 2)]
+    cases = [(*case, {}) for case in usual] + [(1000, 2, {"lag_us": 20, "dead_us": 20})]
+    for hz, amplitude_px, pixels in cases:
         found = []
         for seed in options.seeds:
             rng = np.random.default_rng([seed, hz])
-            truth = recorded(vibration(rng, hz, amplitude_px), rng)
+            truth = recorded(vibration(rng, hz, amplitude_px), rng, **pixels)
             [track] = evslomo.track(truth.recording, points=truth.places[0]).tracks
-            found.append([track.frequency_hz or np.nan, track.amplitude or np.nan])
-        off_hz, off_px = (100 * (np.array(found) / (hz, amplitude_px) - 1)).T
-        print(
-            f"{hz:>4} Hz, {amplitude_px:>3} px, {4 * GAP_US / 1e6} s:",
-            f"frequency within {np.abs(off_hz).max():.2f} %,",
-            f"amplitude {off_px.min():+.0f} to {off_px.max():+.0f} %",
-            flush=True,
-        )
+            off_hz = 100 * ((track.frequency_hz or np.nan) / hz - 1)
+            off_px = 100 * ((track.amplitude or np.nan) / amplitude_px - 1)
+            found.append(f"{off_hz:+.2f} % and {off_px:+.0f} %")
+        print(f"{hz:>4} Hz, {amplitude_px:>3} px", pixels or "", ", ".join(found), flush=True)
 
 
 def lucas_kanade(recording: Recording) -> np.ndarray:

@@ -144,15 +144,17 @@ KINDS = {
 }
 
 
-def recorded(staged: Staged, rng: np.random.Generator, exposure_us: int = 0) -> Truth:
-    """Noisy key frames at 25 fps, and the events of a good sensor."""
+def recorded(
+    staged: Staged, rng: np.random.Generator, exposure_us: int = 0, **pixels: float
+) -> Truth:
+    """Noisy key frames at 25 fps, and the events of a good sensor; `pixels` changes its fields."""
     scene, keys_us = Scene(SIZE, staged.layers), GAP_US * np.arange(staged.gaps + 1)
     looks = 1 + exposure_us * staged.steps // GAP_US
     images = [scene.expose(t / GAP_US, exposure_us / GAP_US, looks) for t in keys_us]
     images = np.rint(images + rng.normal(0, 1.5, np.shape(images))).clip(0, 255).astype(np.uint8)
     moments_us = np.arange(-GAP_US / 4, keys_us[-1] + GAP_US / 4, GAP_US / staged.steps)
     lights = filmed(lambda time_us: scene.draw(time_us / GAP_US, colour=False), SIZE, moments_us)
-    events = Events.concatenate(sensed(lights, Sensor.sensitive(rng)))
+    events = Events.concatenate(sensed(lights, replace(Sensor.sensitive(rng), **pixels)))
     recording = Recording.from_arrays(images, keys_us, events, exposures_us=exposure_us)
 
     times = np.arange(staged.gaps * SAMPLES + 1) / SAMPLES
