@@ -77,7 +77,7 @@ class FirstPass:
         (fields,) = unbatched(run(self.network, [inputs])[0])
         flows = (_placed(flow, half, self.features.half) for flow in fields[:2])
         rest = (_placed(field, window, self.features.padded) for field in fields[2:])
-        return Fields._make([*flows, *rest]).brightened(inputs.gains)
+        return Fields[np.ndarray](*flows, *rest).brightened(inputs.gains)
 
 
 def _cut(planes: np.ndarray, window: Region) -> np.ndarray:

@@ -14,7 +14,7 @@ from evslomo.core.gap import Region
 from evslomo.models.base import Model, Objective, to_tensor
 from evslomo.models.catalogue import load_trained
 from evslomo.models.guided.features import Calibration, GapFeatures
-from evslomo.models.guided.first_pass import FirstPass
+from evslomo.models.guided.first_pass import Drawn, FirstPass
 from evslomo.models.guided.network import GuidedNet
 from evslomo.models.guided.refinement.network import RefinementNet
 from evslomo.models.guided.refinement.second_pass import SecondPass
@@ -33,22 +33,30 @@ from evslomo.models.guided.subjects.tracking import subject_tracks
 from evslomo.models.tracker import Tracker
 
 _GROWTH = 0.25  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
+# The effort and the mirror of each search for subjects. Their errors differ, and average out.
+_SEARCHES: dict[str, list[tuple[float, tuple[int, ...]]]] = {
+    "standard": [(1, ())],
+    "best": [(1, (-1,)), (0.85, (-2,)), (1.2, (-1, -2)), (1.5, ())],
+}
 
 
 class MovingPart(NamedTuple):
     """A region of the frame, how optical flow draws it, and the fast subjects that flow loses."""
 
     region: Region
+    features: GapFeatures
     flow: FirstPass | SecondPass
-    subjects: SubjectPainter | None
+    painters: list[SubjectPainter]
 
     def images(self, fractions: Sequence[float]) -> list[np.ndarray]:
-        frames = []
-        for fraction, (frame, to_first) in zip(fractions, self.flow.drawn(fractions), strict=True):
-            if self.subjects:
-                self.subjects.paint(frame, fraction, to_first)
-            frames.append(frame)
-        return frames
+        return list(map(self._painted, self.flow.drawn(fractions), fractions))
+
+    def _painted(self, flowed: Drawn, fraction: float) -> np.ndarray:
+        if not self.painters:
+            return flowed.image
+        moment = self.features.moment(fraction)
+        first, *others = (painter.painted(flowed, moment) for painter in self.painters)
+        return np.mean([first, *others], 0).round().astype(first.dtype) if others else first
 
 
 class PreparedGap(NamedTuple):
@@ -109,19 +117,20 @@ class Guided(Model):
 
     def _part(self, gap: Gap, region: Region, calibration: Calibration) -> MovingPart:
         features = GapFeatures(cropped(gap, region), self._working_size(region), calibration)
-        whole, best = Region(0, 0, *features.padded), self.quality == "best"
+        whole = Region(0, 0, *features.padded)
         window = overlap(working_window(gap.region or region, region, features.size), whole)
 
-        painter = None
-        if self.subjects and (tracks := subject_tracks(shipped_tracker(), features, best)):
-            painter = SubjectPainter(self.subjects, features, tracks, window, best)
-        if best and self.polish:
-            return MovingPart(
-                region, SecondPass(self.polish, FirstPass(self.net, features)), painter
-            )
-        # The painter needs the flow all around its subjects.
-        first = FirstPass(self.net, features, None if painter or window == whole else window)
-        return MovingPart(region, first, painter)
+        painters = []
+        for effort, mirror in _SEARCHES[self.quality]:
+            if self.subjects and (tracks := subject_tracks(shipped_tracker(), features, effort)):
+                painters.append(SubjectPainter(self.subjects, features, tracks, window, mirror))
+
+        if self.quality == "best" and self.polish:
+            second = SecondPass(self.polish, FirstPass(self.net, features))
+            return MovingPart(region, features, second, painters)
+        # Painters need the flow all around their subjects.
+        first = FirstPass(self.net, features, None if painters or window == whole else window)
+        return MovingPart(region, features, first, painters)
 
     def _working_size(self, region: Region) -> Size:
         """The size at which the networks see a region."""

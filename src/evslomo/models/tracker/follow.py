@@ -21,6 +21,7 @@ _FIRST_STEP = 1 / 128  # short, as the speed is not yet known
 # From one look to the next, the motion may change by a share of itself and by a few tenths of a
 # pixel. Spin changes far less.
 _CHANGE, _CHANGE_PX, _SPIN_CHANGE = 0.25, 0.3, 0.15
+_UNSEEN_TURN_PX, _SPIN_KEPT = 0.7, 0.6  # Beyond this error of the turn, spin fades at each look.
 _JOLT = 9.0  # squared standard deviations from the prediction, beyond which a look is a bounce
 _MOST_WIDENING = 4.0  # of the prediction's variance, at a bounce
 _LOOK_AGAIN_PX = 2.5  # the network is less precise when the guess is further off
@@ -165,6 +166,11 @@ class _Filter:
         gain = covariances[:, :, :3] @ np.linalg.inv(covariances[:, :3, :3] + noise)
         self.states[n] += _apply(gain, miss)
         self.covariances[n] = covariances - gain @ covariances[:, :3]
+        # A plain round thing shows no turn, and each look would only confirm the guess.
+        turn, place = noise[:, 2, 2], noise[:, 0, 0] + noise[:, 1, 1]
+        self.states[n, 5] *= np.where(
+            (turn > _UNSEEN_TURN_PX**2) & (place < 4 * turn), _SPIN_KEPT, 1
+        )
 
 
 def _trusted(seen: Looks, guesses: np.ndarray) -> np.ndarray:

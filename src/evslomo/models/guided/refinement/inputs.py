@@ -14,7 +14,7 @@ from evslomo.models.guided.refinement.knot_frames import KnotFrames, as_flow
 from evslomo.models.guided.refinement.residuals import EventResiduals
 
 _SHOWN = 0.4  # about the share of the knots' error that the events' residuals show
-_JOLT_LEVELS = 2.0  # by which a frame differs from its knots, when they only half describe it
+_JOLT_LEVELS = 4.0  # by which a frame differs from its knots, when they only half describe it
 
 
 class Clues(NamedTuple, Generic[Array]):

@@ -7,7 +7,8 @@ from evslomo.core import Size
 from evslomo.core.compiled import compiled
 from evslomo.core.gap import Region
 from evslomo.models.guided.batches import run
-from evslomo.models.guided.features import GapFeatures
+from evslomo.models.guided.features import GapFeatures, Moment
+from evslomo.models.guided.first_pass import Drawn
 from evslomo.models.guided.regions import area, boxes, overlap, padded
 from evslomo.models.guided.subjects.network import SubjectNet
 from evslomo.models.guided.subjects.sources import SubjectInputs, SubjectSources, remapped
@@ -18,7 +19,10 @@ _NEGLIGIBLE = 0.002  # of a source's weight
 
 
 class SubjectPainter:
-    """Paints within `wanted`, a window of the working size. `thorough` adds mirrored looks."""
+    """Paints within `wanted`, a window of the working size.
+
+    The network may see its inputs flipped along some axes, the `mirror`, and then errs otherwise.
+    """
 
     def __init__(
         self,
@@ -26,23 +30,22 @@ class SubjectPainter:
         features: GapFeatures,
         tracks: Tracks,
         wanted: Region,
-        thorough: bool = False,
+        mirror: tuple[int, ...] = (),
     ) -> None:
-        self.network, self.sources = network, SubjectSources(features, tracks)
-        self.mirrors = [(), (-1,), (-2,), (-1, -2)] if thorough else [()]
+        self.network, self.sources, self.mirror = network, SubjectSources(features, tracks), mirror
         near = boxes(self.sources.reach[::_TILE_PX, ::_TILE_PX] > 0, _TILE_PX)
         wanted = overlap(wanted, Region(0, 0, *features.size))
         windows = (overlap(padded(box, _TILE_PX, _TILE_PX), wanted) for box in near)
         self.windows = [window for window in windows if area(window)]
 
-    def paint(self, frame: np.ndarray, fraction: float, to_first: np.ndarray) -> None:
-        """Change in place a frame that optical flow made, with this flow to the first key frame."""
+    def painted(self, flowed: Drawn, moment: Moment) -> np.ndarray:
+        """The frame that optical flow made, with the subjects in it."""
+        frame, fraction = flowed.image.copy(), moment.scalars.fraction
         sources, white = self.sources, np.iinfo(frame.dtype).max
         scale = np.divide(Size.of(frame), sources.features.size)
         ease = min(64 * fraction * (1 - fraction), 1)  # to meet the key frames
-        moment = sources.features.moment(fraction)
         for window in self.windows:
-            clues, maps, _ = sources.at(window, frame, moment, to_first)
+            clues, maps, _ = sources.at(window, flowed, moment)
             *weights, residual = self._weights(clues) * (ease * window.cut(sources.reach))
             weights[0] += 1 - ease * window.cut(sources.reach)
 
@@ -58,6 +61,7 @@ class SubjectPainter:
                     image = remapped(sources.images[key], used.cut(full.points(points)))
                     _add(used.cut(total), np.atleast_3d(image), used.cut(weight))
             view[:] = total.clip(0, white)
+        return frame
 
     def _weights(self, clues: SubjectInputs[np.ndarray]) -> np.ndarray:
         """Those of all sources, and then the luminance to add."""
@@ -65,12 +69,9 @@ class SubjectPainter:
         if height % 2 or width % 2:
             even = ((0, 0), (0, height % 2), (0, width % 2))
             clues = SubjectInputs(*(np.pad(planes, even, "edge") for planes in clues))
-        total = np.float32(0)
-        for axes in self.mirrors:
-            mirrored = (np.ascontiguousarray(np.flip(planes, axes)) for planes in clues)
-            found = run(self.network, [SubjectInputs(*mirrored)])
-            total = total + np.flip(np.concatenate([a[0].cpu().numpy() for a in found]), axes)
-        return np.divide(total, len(self.mirrors))[:, :height, :width]
+        mirrored = (np.ascontiguousarray(np.flip(planes, self.mirror)) for planes in clues)
+        found = [each[0].cpu().numpy() for each in run(self.network, [SubjectInputs(*mirrored)])]
+        return np.flip(np.concatenate(found), self.mirror)[:, :height, :width]
 
 
 class _Enlarger:

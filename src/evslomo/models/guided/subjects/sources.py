@@ -10,6 +10,7 @@ from evslomo.core.gap import Region
 from evslomo.imaging.images import as_rgb8, luminance, resize
 from evslomo.models.guided.compose import Array
 from evslomo.models.guided.features import GapFeatures, Moment, Planes
+from evslomo.models.guided.first_pass import Drawn
 from evslomo.models.guided.subjects.layers import (
     REACH_PX,
     Background,
@@ -105,21 +106,16 @@ class SubjectSources:
         )
 
     def at(
-        self,
-        window: Region,
-        flowed: np.ndarray,
-        moment: Moment,
-        to_first: np.ndarray,
+        self, window: Region, flowed: Drawn, moment: Moment
     ) -> tuple[SubjectInputs[np.ndarray], list[tuple[int, np.ndarray]], Sources[np.ndarray]]:
         """For a window of the working size: the network's inputs, and the sources.
 
-        The latter come as each one's key frame and map, and as 8-bit RGB images. `flowed` is the
-        frame that optical flow made, and `to_first` its flow.
+        The latter come as each one's key frame and map, and as 8-bit RGB images.
         """
         fraction = moment.scalars.fraction
         corner, size, tracks = window[:2], Size(*window[2:]), self.tracks
         near, other = layers = subject_layers(tracks, fraction, corner, size)
-        back = [affine_map(matrix, corner, size) for matrix in self.background.at(to_first)]
+        back = [affine_map(matrix, corner, size) for matrix in self.background.at(flowed.to_first)]
         forward = self.background.forward
         maps = [
             (0, near.to_first),
@@ -133,7 +129,7 @@ class SubjectSources:
             (0, cv2.transform(near.to_last, np.linalg.inv(forward)[:2])),
         ]
         images = Sources(
-            window.cut(resize(as_rgb8(flowed), self.features.size)),
+            window.cut(resize(as_rgb8(flowed.image), self.features.size)),
             *(remapped(self.small[key], points) for key, points in maps),
         )
 

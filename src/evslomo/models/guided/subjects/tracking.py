@@ -11,7 +11,6 @@ from evslomo.models.tracker.rigid import rigidly
 from evslomo.models.tracker.tracks import Tracks, track
 
 _FAINT = 0.45  # the bar for candidates, beside that for clear ones
-_THOROUGH = 1.6  # times as fine a search
 _PROBED = 0.08  # the share of the gap through which all candidates are followed
 _SEEN_PX = 2.0  # the largest error of a point that is seen
 # Flow copes with a point whose velocity differs from it by this much, and by a share of itself.
@@ -19,20 +18,19 @@ _STRAY_PX, _STRAY = 12.0, 0.35
 _VIBRATING = 4  # reversals of events in a gap, where flow finds little motion
 _APART_PX = 11.0  # of tracks that move alike; twice that on a vibrating part
 _MOST_TRACKS = 40  # from each key frame
+_BESIDE_PX, _BETTER = 16.0, 0.7  # A track this near, with this share of the error, does its job.
+_UNFOUND = 1.3  # by which errors grow if the other key frame does not confirm a track
 
 
-def subject_tracks(
-    tracker: Tracker, features: GapFeatures, thorough: bool = False
-) -> Tracks | None:
+def subject_tracks(tracker: Tracker, features: GapFeatures, effort: float = 1) -> Tracks | None:
     """Tracks in pixels of the working size, or None if flow explains all.
 
-    A `thorough` search tracks more points, in finer steps.
+    More `effort` tracks more points, in finer steps.
     """
     if not len(features.events) or not len((clear := candidates(features)).keys):
         return None
     size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
     gap, scale = TrackedGap.of(features.gap, size), np.divide(size, features.size)
-    effort = _THOROUGH if thorough else 1
     # Faint things are sought only where clear ones show that something is fast.
     found = _worth_following(tracker, gap, clear.scaled(scale), 1)
     if len(found.keys):
@@ -41,10 +39,12 @@ def subject_tracks(
         )
     if not len(found.keys):
         return None
-    tracks = rigidly(track(tracker, gap, found.keys, found.points, STRIDE_PX / effort))
-    tracks = tracks.take((tracks.errors < _SEEN_PX).mean(1) > 0.1)
+    tracks = track(tracker, gap, found.keys, found.points, STRIDE_PX / effort)
+    if not (kept := _reliable(tracks)).any():
+        return None
+    tracks = rigidly(tracks.take(kept))
     places, errors = (tracks.places + 0.5) / scale - 0.5, tracks.errors / scale.mean()
-    return tracks._replace(places=places, errors=errors) if len(tracks.keys) else None
+    return tracks._replace(places=places, errors=errors)
 
 
 def _worth_following(
@@ -68,6 +68,17 @@ def _worth_following(
         if needed and not (near & alike).any() and len(others) < _MOST_TRACKS * effort:
             chosen.append(n)
     return Candidates(*(column[chosen] for column in found))
+
+
+def _reliable(tracks: Tracks) -> np.ndarray:
+    """Leave out tracks that are soon lost, and those beside a much better one, as at a rim."""
+    errors = np.median(tracks.errors, 1) * np.where(tracks.found, 1, _UNFOUND)
+    some = np.s_[:, :: tracks.places.shape[1] // 16]
+    places, seen = tracks.places[some], tracks.errors[some] < 2 * _SEEN_PX
+    apart = np.linalg.norm(places[:, None] - places, axis=3) * seen[:, None]
+    beaten = (np.quantile(apart, 0.8, axis=2) < _BESIDE_PX) & (errors < _BETTER * errors[:, None])
+    beaten &= (tracks.keys[:, None] == tracks.keys) | tracks.found
+    return ~beaten.any(1) & ((tracks.errors < _SEEN_PX).mean(1) > 0.1)
 
 
 def _judged(
