@@ -1,6 +1,7 @@
 """All that can be worked out about a gap in closed form, before any network runs."""
 
 import math
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Generic, NamedTuple
 
@@ -20,6 +21,7 @@ from evslomo.models.guided.trajectories import Trajectories
 STRIDE = 4  # of the network's features; planes are padded to a multiple of it
 _STEPS = 5  # of the trajectories through a gap
 _CHAIN_PIXELS = 34_000  # the most at which they are followed
+_SMOOTH_REVERSALS = 4  # of a pixel's events in a gap, which smooth motion may give
 _NEAR = 0.15  # the share of the gap, on each side of the target, in which events count as near
 
 
@@ -151,6 +153,16 @@ class GapFeatures:
         """A plane without its padding."""
         return plane[: self.size.height, : self.size.width]
 
+    @cached_property
+    def vibration(self) -> np.ndarray:
+        """Above 1 where events reverse far oftener than the flow explains."""
+        events = self.events
+        turns = cv2.medianBlur(_reversals(events.x, events.y, events.p, self.gap.grid), 3)
+        turns = resize(self.fit(cv2.dilate(turns, np.ones((7, 7)))), self.half)
+        speed = blur(2 * cv2.magnitude(*cv2.split(self.forward)), 2)
+        excess = np.square(turns / (_SMOOTH_REVERSALS + speed / 2))
+        return resize(blur(np.square(excess), 1), self.padded)
+
     def sums(self, fraction: float) -> EventSums:
         on, off, _, _ = self.calibration.contrast
         events, sums = self.events, np.zeros((len(EventSums._fields), *self.gap.grid.shape), "f4")
@@ -276,6 +288,18 @@ def _times(
         times[i] = (t[i] - span[0]) / (span[1] - span[0])
         previous[i], latest[row, column] = latest[row, column], times[i]
     return times, previous
+
+
+@compiled
+def _reversals(x: np.ndarray, y: np.ndarray, p: np.ndarray, grid: Size) -> np.ndarray:
+    """How often each pixel changes between ON and OFF."""
+    found = np.zeros((grid.height, grid.width), np.float32)
+    latest = np.zeros((grid.height, grid.width), np.int8)
+    for i in range(len(p)):
+        row, column = min(int(y[i] + 0.5), grid.height - 1), min(int(x[i] + 0.5), grid.width - 1)
+        found[row, column] += latest[row, column] == -p[i]
+        latest[row, column] = p[i]
+    return found
 
 
 @compiled

@@ -15,6 +15,7 @@ from evslomo.models.guided.features import GapFeatures
 # Steps a gap, and the largest miss at the probes, over the frames' own error, that they suit.
 _STEPS = {4: 0.25, 8: 0.7, 16: 3.0}
 _MOST_ERROR = 50.0  # in squared grey levels; key frames may differ by more, but events mend that
+_VIBRATING_PIXELS = 100
 PROBES = (0.25, 0.5, 0.75)
 _EVERY_FRAME = 0  # in place of a number of steps
 _SNAPPED_STEPS = 16
@@ -73,6 +74,8 @@ class Knots:
         error that the frames have in any case.
         """
         features = self.features
+        if np.count_nonzero(features.vibration > 1) > _VIBRATING_PIXELS:
+            return _EVERY_FRAME  # The probes may all catch it at one phase.
         first, last = (cv2.convertScaleAbs(features.cut(key)) for key in features.keys)
 
         def distance(*pair: Fields[np.ndarray]) -> float:

@@ -17,7 +17,8 @@ STRIDE_PX = 4.0  # that a point moves from one look to the next
 _LONGEST_STEP, _SHORTEST_STEP = 1 / 12, 1 / 512  # of the gap
 _STEP_GROWTH = 1.5  # a slow moment may be a turning point, so steps lengthen gradually
 _LOOKS_A_REVERSAL = 4  # a vibrating edge reverses its events twice a cycle
-_FIRST_STEP = 1 / 128  # short, as the speed is not yet known
+# The speed is not known at first, so the first step lasts until this many events come nearby.
+_FIRST_EVENTS, _FIRST_STEPS = 15, (1 / 128, 1 / 32)
 # From one look to the next, the motion may change by a share of itself and by a few tenths of a
 # pixel. Spin changes far less.
 _CHANGE, _CHANGE_PX, _SPIN_CHANGE = 0.25, 0.3, 0.15
@@ -84,7 +85,7 @@ def follow(
     longest = 1 / np.maximum(
         _LOOKS_A_REVERSAL * reversals(gap.events, points, SEEN_PX), 1 / _LONGEST_STEP
     )
-    steps, looked_again = np.full(count, _FIRST_STEP / _STEP_GROWTH), np.zeros(count, bool)
+    steps, looked_again = _first_steps(gap.events, keys, points) / _STEP_GROWTH, np.zeros(count, bool)
     motion, active = _Filter(points), np.arange(count)
     owners: list[np.ndarray] = []
     kept: list[Looks] = []
@@ -184,19 +185,38 @@ def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 @compiled
+def _first_steps(events: EventIndex, keys: np.ndarray, places: np.ndarray) -> np.ndarray:
+    steps = np.empty(len(places))
+    for n in range(len(places)):
+        waits = [1.0] * _FIRST_EVENTS
+        for pixel in _pixels_near(events, places[n], SEEN_PX // 2):
+            for time in events.times[events.starts[pixel] : events.starts[pixel + 1]]:
+                if abs(time - keys[n]) < _FIRST_STEPS[1]:
+                    waits.append(abs(time - keys[n]))
+        steps[n] = np.sort(np.array(waits))[_FIRST_EVENTS - 1]
+    return steps.clip(*_FIRST_STEPS)
+
+
+@compiled
+def _pixels_near(events: EventIndex, place: np.ndarray, reach_px: int) -> list[int]:
+    (height, width), column, row = events.weights.shape, int(place[0]), int(place[1])
+    return [
+        y * width + x
+        for y in range(max(row - reach_px, 0), min(row + reach_px + 1, height))
+        for x in range(max(column - reach_px, 0), min(column + reach_px + 1, width))
+    ]
+
+
+@compiled
 def reversals(events: EventIndex, places: np.ndarray, reach_px: int) -> np.ndarray:
     """How often the busier pixels near each place change between ON and OFF during the gap."""
-    (height, width), found = events.weights.shape, np.zeros(len(places))
+    found, weights = np.zeros(len(places)), events.weights.ravel()
     for n in range(len(places)):
-        column, row, counts = int(places[n, 0]), int(places[n, 1]), [0] * 8
-        for y in range(max(row - reach_px, 0), min(row + reach_px + 1, height)):
-            for x in range(max(column - reach_px, 0), min(column + reach_px + 1, width)):
-                signs = events.signs[
-                    events.starts[y * width + x] : events.starts[y * width + x + 1]
-                ]
-                count = 0
-                for i in range(1, len(signs)):
-                    count += signs[i] != signs[i - 1]
-                counts.append(int(count * np.sqrt(events.weights[y, x])))
+        counts = [0] * 8
+        for pixel in _pixels_near(events, places[n], reach_px):
+            count = 0
+            for i in range(events.starts[pixel] + 1, events.starts[pixel + 1]):
+                count += events.signs[i] != events.signs[i - 1]
+            counts.append(int(count * np.sqrt(weights[pixel])))
         found[n] = np.sort(np.array(counts))[-8]
     return found

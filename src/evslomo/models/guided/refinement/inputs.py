@@ -168,7 +168,7 @@ class RefinementFeatures:
             prior_flows=priors,
             weights=weights,
             corrections=np.concatenate([fields.damping, fields.residual, fields.greying]),
-            trust=1 / (1 + jolt[None]),
+            trust=1 / (1 + jolt + features.vibration)[None],
             scalars=inputs.scalars,
             lags=np.array(lags, np.float32).reshape(-1, 1, 1),
             gains=np.append(inputs.gains, gains).astype(np.float32).reshape(-1, 1, 1),
