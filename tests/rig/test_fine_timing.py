@@ -100,6 +100,8 @@ def test_dense_events_are_thinned_and_give_the_same_offset(monkeypatch):
     take = recorded("shaky")
     monkeypatch.setattr(event_windows, "_KEPT_EVENTS", len(Events.concatenate(take.events)) // 8)
     assert abs(error_us(aligned(take.delayed(5000)), take)) < 400
+    # An adapted model's stored latency is not taken off a second time.
+    assert abs(error_us(aligned(take.delayed(5000)).without_latency(5000), take)) < 400
 
 
 def test_dense_events_are_read_for_one_gap_only(monkeypatch):

@@ -19,7 +19,7 @@ from evslomo.options import keywords
 from evslomo.pipeline import SlowMotion, Summary
 from evslomo.pipeline.batch import no_progress
 from evslomo.pipeline.cluster import connected
-from evslomo.pipeline.deblur import deblurred
+from evslomo.pipeline.deblur import deblurred, with_exposures
 from evslomo.pipeline.job import Job, View
 from evslomo.pipeline.summary import OutputFrame
 from evslomo.pipeline.timeline import Timeline, playback_rate
@@ -134,6 +134,8 @@ def slow_motion(recording: Recording, options: InterpolateOptions) -> Interpolat
     model = load_model(options.model, options.device, options.quality)
 
     def estimated(basis: Recording) -> Interpolation:
+        if options.exposure_us is not None:  # Alignment allows for the blur.
+            basis = with_exposures(basis, options.exposure_us)
         basis, times = aligned(basis, options.rig), times_us
         if times is None:
             times = timeline.times_us(basis.between(*recording.window_us), options.playback_fps)

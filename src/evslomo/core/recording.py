@@ -46,6 +46,7 @@ class Recording:
     sound and colour tags carry over to the output. `unread` names the file's other streams, such
     as motion sensors. `files` are the files and folders that it is read from, which no output may
     replace. `aligned` says that the events are known to be on the frames' clock and field of view.
+    `retimed` says that aligning them changed their clock.
     `camera` is the user's choice among several, which also picks it in a calibration file.
 
     After `between`, `frames` are those inside the `window`, and `whole` still has them all.
@@ -61,6 +62,7 @@ class Recording:
     aligned: bool = False
     window: Window | None = None
     camera: str | None = None
+    retimed: bool = False
 
     def __post_init__(self) -> None:
         if self.window and self.window.inside is not self.frames:
@@ -122,6 +124,10 @@ class Recording:
             return self
         read = partial(_read_delayed, stream, delay_us)
         return replace(self, events=replace(stream, read=read))
+
+    def without_latency(self, latency_us: int) -> "Recording":
+        """With a camera's usual latency taken off, unless this recording's own has been."""
+        return self if self.retimed else self.delayed(-latency_us)
 
     @property
     def key_frames(self) -> FrameStream:

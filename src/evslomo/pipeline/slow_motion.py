@@ -77,7 +77,7 @@ class SlowMotion:
         checks: Checks = ALL_CHECKS,
         shaping: Shaping | None = None,
     ) -> None:
-        self.recording = aligned(recording.whole, rig).delayed(-model.delay_us)
+        self.recording = aligned(recording.whole, rig).without_latency(model.delay_us)
         self.times_us, self.model = np.asarray(times_us, np.int64), model
         self.shaping = shaping or Shaping(int(self.recording.key_frames.times_us[0]))
         self.checks, self.explains, self.deblurs = checks, False, False

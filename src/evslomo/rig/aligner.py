@@ -74,7 +74,7 @@ def aligned(recording: Recording, rig: str | Path | Rig = "auto") -> Recording:
     events = alignment.apply(recording.events)
     if events is not recording.events:
         logging.getLogger("evslomo").info(f"Aligned the events of {recording.name}: {alignment}.")
-    return replace(recording, events=events, aligned=True)
+    return replace(recording, events=events, aligned=True, retimed=not alignment.clock.is_shared)
 
 
 def _align_if_needed(cameras: CameraPair) -> Alignment:

@@ -31,7 +31,7 @@ class Feed(NamedTuple):
         if self.share < 1 and recording.events:
             thinned = recording.events.map(partial(_thinned, self.share))
             recording = replace(recording, events=thinned)
-        return recording.delayed(-self.delay_us)
+        return recording.without_latency(self.delay_us)
 
 
 def _thinned(share: float, events: Events) -> Events:

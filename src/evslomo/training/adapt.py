@@ -91,7 +91,7 @@ def adapt(
     unjudged = [(each, index + 2) for each, indices in aside.items() for index in indices[:-1]]
     retimed.delay_us = _delay_us(model, unjudged, deadline) if unjudged else model.delay_us
     rest = [_without(each, indices) for each, indices in aside.items() if indices]
-    lessons = [_at_working_size(each, model).delayed(-retimed.delay_us) for each in rest]
+    lessons = [_at_working_size(each, model).without_latency(retimed.delay_us) for each in rest]
     tuned = _tuned(retimed, lessons, max(deadline - time.monotonic(), 1e-3) / 60, steps)
 
     best, best_db = tuned, _scores(tuned, judged)
@@ -159,7 +159,7 @@ def judge(gains_db: np.ndarray) -> Outcome:
 def _scores(model: Model, places: Places) -> np.ndarray:
     """The PSNR of these frames, made from their neighbours, or NaN where events are unusable."""
     scores = np.full(len(places), np.nan)
-    retimed = {recording: recording.delayed(-model.delay_us) for recording, _ in places}
+    retimed = {recording: recording.without_latency(model.delay_us) for recording, _ in places}
     for n, (recording, index) in enumerate(places):
         frames = range(len(recording.key_frames))
         clip, fallback = checked_clip(

@@ -85,7 +85,10 @@ def follow(
     longest = 1 / np.maximum(
         _LOOKS_A_REVERSAL * reversals(gap.events, points, SEEN_PX), 1 / _LONGEST_STEP
     )
-    steps, looked_again = _first_steps(gap.events, keys, points) / _STEP_GROWTH, np.zeros(count, bool)
+    steps, looked_again = (
+        _first_steps(gap.events, keys, points) / _STEP_GROWTH,
+        np.zeros(count, bool),
+    )
     motion, active = _Filter(points), np.arange(count)
     owners: list[np.ndarray] = []
     kept: list[Looks] = []

@@ -26,11 +26,11 @@ def deblurred(recording: Recording, exposure_us: int | None = None) -> Recording
         raise InputError(
             f"{recording.name} holds no events to deblur with.", "Name them with --events."
         )
-    frames = replace(recording.key_frames, exposures_us=_exposures(recording, exposure_us))
-    exposed, estimates = replace(recording, frames=frames), survey(recording)
+    exposed, estimates = with_exposures(recording, exposure_us), survey(recording)
+    frames = exposed.key_frames
     usual_us = float(np.median(frames.exposures_us[frames.exposures_us > 0]))
 
-    sample = _screened(exposed, sample_gaps(recording), estimates)
+    sample = _checked(exposed, sample_gaps(recording), estimates)
     smear = fit_exposure((gap for gap in sample if len(gap.events)), estimates.contrast, usual_us)
     if smear is None:
         warn(
@@ -52,7 +52,7 @@ def deblurred(recording: Recording, exposure_us: int | None = None) -> Recording
         # A frame goes with the gap that follows it, and the last with the one before.
         wanted, last = set(indices), len(frames) - 1
         homes = sorted({min(index, last - 1) for index in wanted})
-        for index, gap in zip(homes, _screened(exposed, homes, estimates, True), strict=True):
+        for index, gap in zip(homes, _checked(exposed, homes, estimates, True), strict=True):
             if index in wanted:
                 yield sharp(gap.first, [gap.before, gap.last], gap)
             if index == last - 1 and last in wanted:
@@ -62,7 +62,13 @@ def deblurred(recording: Recording, exposure_us: int | None = None) -> Recording
     return replace(recording, frames=replace(frames, exposures_us=instants, read=read))
 
 
-def _screened(
+def with_exposures(recording: Recording, exposure_us: int | None) -> Recording:
+    """The recording with its frames' exposures, from `exposure_us`, the file or its triggers."""
+    frames = replace(recording.key_frames, exposures_us=_exposures(recording, exposure_us))
+    return replace(recording, frames=frames)
+
+
+def _checked(
     recording: Recording, indices: Sequence[int], estimates: Survey, context: bool = False
 ) -> Iterator[Gap]:
     """Gaps with clean events, or with none, out to well beyond their key frames' exposures."""

@@ -18,6 +18,8 @@ _MISMATCH = 25.0  # in squared grey levels; a moment that differs by more was no
 _CELL_PX = 4
 _NOISE = 0.08  # of the averaged moments, in steps
 _GAIN = 1.2  # makes up for change too small to fire events, and for what averaging smooths away
+_FAINT_SMEAR = 10.0  # in squared grey levels; the colour of a fainter one is noise
+_MOST_GAIN, _KNOWN = 4.0, 2.0
 _TAPS = (np.arange(5) - 2) / 5
 _DAMPING, _ITERATIONS, _TRUST = 0.03, 4, 0.8  # of the deconvolution
 _STENCILS = np.array(  # first and second derivatives
@@ -53,8 +55,16 @@ def sharpen(
     correction = _GAIN * _denoised(wanted, _NOISE * (on + off) / 2 * light, image)
 
     around = {float(n.time_us - frame.time_us): luminance(n.image, size) for n in neighbours}
-    flows = paths(blurred, around, _TAPS * exposure_us)
-    correction += _deconvolved(blurred, blurred + _grey(correction, size), flows)[..., None]
+    flows = paths(blurred, around, [*_TAPS * exposure_us, *around])
+    taps, to_neighbours = flows[: len(_TAPS)], flows[len(_TAPS) :]
+    if image.shape[2] == 3:
+        behind = [
+            backward_warp(resize(neighbour.image, size).astype(np.float32) / grey_level, flow)
+            for neighbour, flow in zip(neighbours, to_neighbours, strict=True)
+        ]
+        extremes = [resize(pick(moments, 0) - dark, size) for pick in (np.min, np.max)]
+        correction = _coloured(correction, image, behind, extremes)
+    correction += _deconvolved(blurred, blurred + _grey(correction, size), taps)[..., None]
 
     correction = resize(correction * grey_level, Size.of(frame.image)).reshape(frame.image.shape)
     sharp = np.rint(frame.image + correction).clip(0, 255 * grey_level)
@@ -122,6 +132,29 @@ def _denoised(wanted: np.ndarray, noise: np.ndarray, image: np.ndarray) -> np.nd
     rest = wanted - _grey(mix, sensed)
     power = blur(rest * rest, 1.5)
     return mix + resize(rest * power / (power + noise * noise + 1e-6), size)[..., None]
+
+
+def _coloured(
+    correction: np.ndarray, image: np.ndarray, behind: list[np.ndarray], extremes: list[np.ndarray]
+) -> np.ndarray:
+    """The correction, with the colour of a subject where its smear lies over a known background.
+
+    There the image is the background plus some share of the subject, and sharpening changes only
+    that share. A neighbour shows the background where the pixel was as bright for a moment.
+    """
+    change = luminance(correction)
+    total, weights = correction.copy(), np.ones_like(change)
+    for background in behind:
+        smear = image - background
+        depth, light = luminance(smear), luminance(background)
+        gain = blur(change * depth, 0.8) / (blur(depth * depth, 0.8) + _FAINT_SMEAR)
+        tinted = gain.clip(-1, _MOST_GAIN)[..., None] * smear
+        tinted += (change - luminance(tinted))[..., None]
+        off = blur(np.minimum(*(np.square(each - light) for each in extremes)), 2)
+        weight = _KNOWN * blur(depth * depth, 2) / (off + _FAINT_SMEAR * 10)
+        total += weight[..., None] * tinted
+        weights += weight
+    return total / weights[..., None]
 
 
 def _deconvolved(blurred: np.ndarray, guess: np.ndarray, flows: list[np.ndarray]) -> np.ndarray:
