@@ -20,6 +20,7 @@ _SAME_PX = 1.5  # between two estimates of one place
 _SPEED_CHANGE = 0.15  # from one gap to the next, in smooth motion
 _STILL_PX = 1.0  # a gap; a point that moves further must show in the events
 _SURE_PX = 0.35  # the spread within which a likeness is the point, with no events to say so
+_CLEAR_PX = 0.1  # the spread of a sighting that leaves no doubt
 _PATIENCE_GAPS = 50  # for which a lost point is sought
 _SEARCH_PX = (12, 320)  # the least and the most around where a lost point should be
 _RETURN_PX = 48  # around the place at which a point left the view
@@ -97,9 +98,14 @@ class Crossing:
 
         # Where the end could be foreseen, both passes are made at once, at little more cost.
         there, back = self._followed(moving, {each: ends[each] for each in moving if each in ends})
+        exits = {each: self._exit(followed) for each, (followed, _) in there.items()}
+        for each in [each for each in back if exits[each] is not None]:
+            # Only a very clear sighting outweighs events that show the point leaving.
+            if ends[each].spread > _CLEAR_PX and distance(there[each][1], ends[each]) > _SAME_PX:
+                del ends[each], back[each]
         found = self._surprises({each: arrival for each, (_, arrival) in there.items()}, ends)
         for each in [each for each in starts if each not in ends | found]:
-            self._lose(each, there[each][0] if each in there else None)
+            self._lose(each, exits.get(each))
         found |= self._sought([each for each in followers if each not in ends | found])
         ends |= found
         back |= self._followed({}, found if sensed else {})[1]
@@ -173,19 +179,22 @@ class Crossing:
         )
         return {each: seen for each, seen in zip(guesses, found, strict=True) if seen}
 
-    def _lose(self, lost: Follower, followed: Pass | None) -> None:
+    def _lose(self, lost: Follower, left_at: np.ndarray | None) -> None:
         """Settle where to seek a point, so that nothing which looks the same is taken for it."""
         alike = self._all_like(lost, self.start, lost.last, _SEARCH_PX[1])
         distances = [distance(other, lost.last) for other in alike]
         lost.room_px = min([np.inf, *(d / 2 for d in distances if d > _FORESEEN_PX)])
-        if followed is None:
-            return
+        if left_at is not None:
+            lost.last, lost.step = lost.last._replace(place=left_at), np.zeros(2)
+            lost.room_px, lost.outside = min(lost.room_px, _RETURN_PX), True
+
+    def _exit(self, followed: Pass) -> np.ndarray | None:
+        """Where a pass left the view, if it was still sure of the point."""
         order = slice(None, None, 1 - 2 * self.start)
         places, spreads = followed.places[order], followed.spreads[order]
         outside = np.flatnonzero(~self.gap.shows(places))
-        if len(outside) and np.median(spreads[: outside[0] + 1][-9:]) < _LEAVING_PX:
-            lost.last, lost.step = lost.last._replace(place=places[outside[0]]), np.zeros(2)
-            lost.room_px, lost.outside = min(lost.room_px, _RETURN_PX), True
+        sure = len(outside) and np.median(spreads[: outside[0] + 1][-9:]) < _LEAVING_PX
+        return places[outside[0]] if sure else None
 
     def _sought(self, lost: list[Follower]) -> dict[Follower, Sighting]:
         """Those of which the far key frame shows just one likeness, within their reach."""

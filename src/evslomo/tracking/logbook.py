@@ -53,6 +53,8 @@ class Logbook:
         np.copyto(rows, new, where=np.isfinite(new))
 
         ends = np.ceil((self._keys_us[index : index + 2] - self._times_us[0]) / self._step_us)
+        if np.ptp(ends) > _STRETCH_SAMPLES:  # a pause in the recording
+            return
         samples = np.arange(*ends.clip(0, self._samples).astype(int))
         shares = (self._times_us[0] - first_us + samples * self._step_us) / length_us
         self._add_samples(samples, resampled(curve[:, [0, 1, 4]], shares))

@@ -18,6 +18,7 @@ _PICKING_PIXELS = 640 * 480  # Larger frames are searched at a smaller size.
 _CELLS, _BUSY_EVENTS = 6000, 0.3  # A cell with so many events a pixel holds more than noise.
 _NEAREST_SHARE, _FEWEST_EVENTS = 1 / 32, 600  # of a gap, next to the key frame, show what moves
 _LEAST_MOTION_PX, _LEAST_SHARE = 0.5, 0.1  # a thing must move so far, and so much of the most
+_RIM_PX = 8  # Nearer than this to the view's edge or to another, a point is not picked.
 _WORST_SPREAD_PX = 1.0
 _ONE_BODY_PX, _ONE_BODY_SHARE = 1.0, 0.03  # by which distances on one body seem to vary
 _BODY_PX = 40  # Points further apart are one body only if others link them.
@@ -69,6 +70,8 @@ def _candidates(gap: SizedGap, key: int) -> np.ndarray:
     for size_px, count in _CANDIDATES.items():
         crowds = blur(firing, size_px)
         score = (crowds - np.median(crowds)).clip(0) * blur(corners, size_px) ** 0.25
+        inner = np.s_[_RIM_PX:-_RIM_PX, _RIM_PX:-_RIM_PX]
+        score = np.pad(score[inner], _RIM_PX) if score[inner].size else score
         peaks = score == cv2.dilate(score, np.ones((4 * size_px + 1,) * 2, np.uint8))
         rows, columns = np.nonzero(peaks & (score > _LEAST_SHARE * score.max()))
         best = np.argsort(-score[rows, columns])[:count]
@@ -85,6 +88,7 @@ def _one_a_body(paths: np.ndarray, size: Size) -> list[int]:
     distances = np.linalg.norm(paths[:, None] - paths, axis=-1)
     slack = _ONE_BODY_PX + _ONE_BODY_SHARE * np.minimum(motion[:, None], motion)
     linked = (distances.std(2) < slack) & (distances.mean(2) < _BODY_PX + motion[:, None])
+    linked |= np.median(distances, axis=2) < _RIM_PX
     bodies = np.arange(len(paths))
     for one, other in np.argwhere(linked):
         bodies[bodies == bodies[other]] = bodies[one]
