@@ -59,6 +59,12 @@ class Follower:
         """Whether it has kept its speed. What comes to cover it has another."""
         return distance(seen, self.expected) < _SAME_PX + _SPEED_CHANGE * np.hypot(*self.step)
 
+    def is_nudged_to(self, seen: Sighting) -> bool:
+        """Whether it was clear and at rest, and is now vague and a little off: half covered."""
+        rested = 0 < self.last.spread < _SURE_PX and np.hypot(*self.step) < _STILL_PX
+        near = _SAME_PX < distance(seen, self.last) < 2 * _FORESEEN_PX
+        return bool(rested and near and seen.spread > _SURE_PX)
+
     def give_up(self) -> None:
         self.missed = _PATIENCE_GAPS + 1
 
@@ -66,12 +72,12 @@ class Follower:
         if seen is None:
             self.missed += 1
             return
+        if seen.spread > STALE_PX and self.carries_on_to(seen):
+            self.templates = [self.templates[0], Template(gap, key, seen)]
         self.steady = distance(seen, self.expected) < _FORESEEN_PX
         self.step = (seen.place - self.last.place) / (self.missed + 1)
         self.turn = (seen.angle - self.last.angle) / (self.missed + 1)
         self.last, self.missed, self.outside = seen, 0, False
-        if seen.spread > STALE_PX:
-            self.templates = [self.templates[0], Template(gap, key, seen)]
 
 
 @dataclass(frozen=True)
@@ -177,7 +183,8 @@ class Crossing:
         found = recognised(
             self.tracker, self.gap, 1 - self.start, [(f.templates, g) for f, g in guesses.items()]
         )
-        return {each: seen for each, seen in zip(guesses, found, strict=True) if seen}
+        pairs = zip(guesses, found, strict=True)
+        return {each: seen for each, seen in pairs if seen and not each.is_nudged_to(seen)}
 
     def _lose(self, lost: Follower, left_at: np.ndarray | None) -> None:
         """Settle where to seek a point, so that nothing which looks the same is taken for it."""
