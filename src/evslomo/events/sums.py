@@ -35,3 +35,30 @@ def counts(events: Events, grid: Size, size: Size | None = None) -> np.ndarray:
     out = np.zeros((2, *grid.shape), np.float32)
     _count(events.x, events.y, events.p, out)
     return out if size is None or size == grid else np.stack([resize(plane, size) for plane in out])
+
+
+def reversals(events: Events, grid: Size) -> np.ndarray:
+    """(H, W): how often each pixel changes between ON and OFF."""
+    return _reversals(events.x, events.y, events.p, grid)
+
+
+def vibrates(events: Events, grid: Size) -> bool:
+    """Whether most of a gap's events come from a small part that swings three times or more.
+
+    Key frames then show only a chance phase or a blur of it, and say little about those events.
+    """
+    swinging = reversals(events, grid) >= 6
+    if not 0 < swinging.mean() < 0.25:
+        return False
+    return bool(counts(events, grid).sum(0)[swinging].sum() > len(events) / 2)
+
+
+@compiled
+def _reversals(x: np.ndarray, y: np.ndarray, p: np.ndarray, grid: Size) -> np.ndarray:
+    found = np.zeros((grid.height, grid.width), np.float32)
+    latest = np.zeros((grid.height, grid.width), np.int8)
+    for i in range(len(p)):
+        row, column = min(int(y[i] + 0.5), grid.height - 1), min(int(x[i] + 0.5), grid.width - 1)
+        found[row, column] += latest[row, column] == -p[i]
+        latest[row, column] = p[i]
+    return found

@@ -87,7 +87,7 @@ def _align_if_needed(cameras: CameraPair) -> Alignment:
         return timed
 
     timed, holds = _try_in_place(_in_place(cameras, _active_gaps(cameras)), verified=_TIMED_GAPS)
-    if holds:
+    if holds or (cameras.stream.size == cameras.frames.size and cameras.vibrates):
         return timed
     try:
         found = _search(cameras, Prior(cameras.same_view, search=True))

@@ -11,7 +11,7 @@ import numpy as np
 from evslomo.core import Contrast, Gap, Size
 from evslomo.core.compiled import compiled
 from evslomo.events.contrast import fit_contrast, lateness, moments, plausible, solve
-from evslomo.events.sums import counts, splat
+from evslomo.events.sums import counts, reversals, splat, vibrates
 from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows, resize_flow
 from evslomo.imaging.images import blur, luminance, resize, within
 from evslomo.models.guided.compose import Array
@@ -22,6 +22,7 @@ STRIDE = 4  # of the network's features; planes are padded to a multiple of it
 _STEPS = 5  # of the trajectories through a gap
 _CHAIN_PIXELS = 34_000  # the most at which they are followed
 _SMOOTH_REVERSALS = 4  # of a pixel's events in a gap, which smooth motion may give
+_USUAL_STEP = 0.2  # of log brightness at an event, where no fit can tell
 _NEAR = 0.15  # the share of the gap, on each side of the target, in which events count as near
 
 
@@ -35,6 +36,8 @@ class Calibration(NamedTuple):
     @classmethod
     def of(cls, gap: Gap) -> "Calibration":
         prior = gap.contrast or fit_contrast([gap])
+        if vibrates(gap.events.during(gap.span), gap.grid):
+            return cls(Contrast(_USUAL_STEP, _USUAL_STEP, fit=prior.fit), prior.fit, 0.0)
         products = moments(gap, [prior.dark])[0]
         return cls(plausible(solve(products, prior), prior), prior.fit, lateness(products))
 
@@ -156,8 +159,7 @@ class GapFeatures:
     @cached_property
     def vibration(self) -> np.ndarray:
         """Above 1 where events reverse far oftener than the flow explains."""
-        events = self.events
-        turns = cv2.medianBlur(_reversals(events.x, events.y, events.p, self.gap.grid), 3)
+        turns = cv2.medianBlur(reversals(self.events, self.gap.grid), 3)
         turns = resize(self.fit(cv2.dilate(turns, np.ones((7, 7)))), self.half)
         speed = blur(2 * cv2.magnitude(*cv2.split(self.forward)), 2)
         excess = np.square(turns / (_SMOOTH_REVERSALS + speed / 2))
@@ -288,18 +290,6 @@ def _times(
         times[i] = (t[i] - span[0]) / (span[1] - span[0])
         previous[i], latest[row, column] = latest[row, column], times[i]
     return times, previous
-
-
-@compiled
-def _reversals(x: np.ndarray, y: np.ndarray, p: np.ndarray, grid: Size) -> np.ndarray:
-    """How often each pixel changes between ON and OFF."""
-    found = np.zeros((grid.height, grid.width), np.float32)
-    latest = np.zeros((grid.height, grid.width), np.int8)
-    for i in range(len(p)):
-        row, column = min(int(y[i] + 0.5), grid.height - 1), min(int(x[i] + 0.5), grid.width - 1)
-        found[row, column] += latest[row, column] == -p[i]
-        latest[row, column] = p[i]
-    return found
 
 
 @compiled

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from evslomo.core import EventStream, InputError, Recording
+from evslomo.core import Events, EventStream, InputError, Recording, Span
+from evslomo.events.sums import vibrates
 from evslomo.rig.alignment import invert
 from evslomo.rig.clock import Clock
 from evslomo.rig.estimate.event_totals import EventTotals
@@ -93,6 +94,13 @@ class CameraPair:
     @property
     def moves(self) -> bool:
         return bool(moving(self.activity).any())
+
+    @property
+    def vibrates(self) -> bool:
+        """Whether the busiest gap is mostly vibration, which fits many a wrong rig."""
+        gap = int(self.activity.argmax())
+        chunks = self.stream.read(Span(*self.frames.times_us[gap : gap + 2].tolist()))
+        return vibrates(Events.concatenate(chunks), self.stream.size)
 
     @cached_property
     def searched_gaps(self) -> range:
