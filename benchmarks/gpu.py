@@ -51,11 +51,13 @@ def main(device: str) -> None:
         )
 
     with torch.inference_mode():
-        (evidence,) = slow.model.prepare(next(gaps(large)))
+        (part,) = slow.model.prepare(next(gaps(large))).parts
         start = time.perf_counter()
         for _ in range(10):
-            evidence.at(0.5)
-        print(f"on the CPU, per frame: {(time.perf_counter() - start) * 100:.0f} ms")
+            part.features.at(0.5)
+        print(
+            f"on the CPU, for each run of the network: {(time.perf_counter() - start) * 100:.0f} ms"
+        )
 
 
 if __name__ == "__main__":

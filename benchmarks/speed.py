@@ -24,7 +24,7 @@ WIDEST_DAVIS = 346  # Frames up to this width are grey.
 OUTPUT_PIXELS = 120e6  # of a job, which then takes ffmpeg well over 8 s
 FEWEST_GAPS = 3
 # As on a processor that has AVX2 but no bfloat16.
-LAPTOP = ["env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2", "EVSLOMO_FLOAT32=1"]
+LAPTOP = ["env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2"]
 
 
 class Row(NamedTuple):

@@ -41,6 +41,7 @@ def jobs(clip: Clip, out: Path) -> dict[str, list[object]]:
     }
     verbs |= {
         "interpolate --quality best": [*slow, "guided", "--quality", "best"],
+        "track": ["track", *source, "--point", "173,130", *fresh, out / "tracks.csv"],
         "inspect": ["inspect", *source],
         "convert": ["convert", *source, *fresh, out / "copy.h5"],
         "align": ["align", *source, *fresh, out / "rig.json"],
