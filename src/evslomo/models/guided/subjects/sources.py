@@ -56,6 +56,7 @@ _COMPARED = [
     ("near_first", "back_first"),
     ("near_last", "back_last"),
 ]
+_MOST_VIBRATION = 25
 _COLOUR_SCALE = np.sqrt(np.arange(256) / 32, dtype=np.float32)  # of a mean difference in levels
 
 
@@ -144,15 +145,15 @@ class SubjectSources:
             distinct * sure[0][other.track],
             distinct * sure[1][other.track],
         ]
-        known += [0.5, 0.5, 0.2 * bool(gap.before), 0.2 * bool(gap.after)]
-        in_view = (
-            cv2.inRange(points, (-0.5, -0.5), edge) * np.float32(1 / 255)
-            for _, points in maps[: len(known)]
-        )
-        priors = [
-            np.ones(size.shape, np.float32),
-            *(a * b for a, b in zip(in_view, known, strict=True)),
+        # Pixels lag behind a vibration, so there the tracks count for more than the guide does.
+        calm = 1 / (1 + window.cut(self.features.vibration).clip(max=_MOST_VIBRATION))
+        known += [
+            share * calm for share in (0.5, 0.5, 0.2 * bool(gap.before), 0.2 * bool(gap.after))
         ]
+        in_view = (
+            cv2.inRange(points, (-0.5, -0.5), edge) * np.float32(1 / 255) for _, points in maps
+        )
+        priors = [calm, *(a * b for a, b in zip(known, in_view, strict=False))]
 
         about_layers, doubts = [], np.log(errors[2], dtype=np.float32).clip(-2, 3) / 2
         for layer, pair in zip(layers, (images[1:3], images[3:5]), strict=True):
