@@ -131,8 +131,8 @@ def test_memory_follows_the_events_of_one_gap(monkeypatch):
 
         def read(span):
             for n in range(max(span.start_us // each, 0), min(span.end_us // each + 1, count - 1)):
-                x, y, p = np.random.default_rng(n).integers([[64], [48], [2]], size=(3, each))
-                yield Events.from_arrays(x, y, n * each + np.arange(each), p).during(span)
+                x, y = np.random.default_rng(n).integers([[64], [48]], size=(2, each))
+                yield Events.from_arrays(x, y, n * each + np.arange(each), x >= 0).during(span)
 
         images = [np.full(size.shape, n, np.uint8) for n in range(count)]
         frames = FrameStream.from_arrays(images, each * np.arange(count))

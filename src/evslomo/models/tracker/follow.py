@@ -45,6 +45,12 @@ class Looks(NamedTuple):
     def take(self, rows: np.ndarray) -> "Looks":
         return Looks(*(column[rows] for column in self))
 
+    def unturned(self) -> "Looks":
+        """What they show of a point that is known not to turn."""
+        information = self.information + np.diag([0, 0, 400])
+        pulls = self.information @ self.poses[..., None]
+        return Looks(self.times, np.linalg.solve(information, pulls)[..., 0], information)
+
 
 def look(
     tracker: Tracker,
@@ -75,6 +81,7 @@ def follow(
     points: np.ndarray,
     stride_px: float = STRIDE_PX,
     share: float = 1,
+    turning: bool = True,
 ) -> list[Looks]:
     """Each point's looks, from its key frame (0 or 1) through a `share` of the gap, or until lost.
 
@@ -97,6 +104,7 @@ def follow(
     while len(n := active):
         queries = Queries(keys[n], points[n], guesses[n, :2], guesses[n, 2] / ARM_PX, times[n])
         seen = look(tracker, gap, queries, symmetry=len(kept))
+        seen = seen if turning else seen.unturned()
         shift = _trusted(seen, guesses[n])
         looked_again[n] = again = (np.hypot(*shift.T[:2]) > _LOOK_AGAIN_PX) & ~looked_again[n]
         guesses[n] += shift

@@ -11,6 +11,7 @@ from evslomo.models.tracker.patches import Queries, TrackedGap
 from evslomo.models.tracker.smoothing import resampled, smoothed
 from evslomo.models.tracker.vibration import with_full_swing
 
+_TURNED, _AS_CLEAR = 0.25, 0.92  # radians; a share
 _FOUND_PX = 1.5  # the largest error of a point that counts as found in a key frame
 _BIAS_PX = 0.3  # that all looks at a point share
 _KEY_WEIGHT = 4.0  # of a sighting in a key frame, which has no lag and is the mean of several
@@ -57,9 +58,24 @@ def track(
     stride_px: float = STRIDE_PX,
 ) -> Tracks:
     """Follow points (N, 2) of the first or last key frame, as `keys` says, to the other."""
-    looks = [*map(_away_from_keys, follow(tracker, gap, keys, points, stride_px))]
+
+    def followed(rows: np.ndarray, turning: bool) -> list[Looks]:
+        found = follow(tracker, gap, keys[rows], points[rows], stride_px, turning=turning)
+        return [_away_from_keys(seen) for seen in found]
+
+    looks = followed(np.arange(len(keys)), True)
+    # A round thing may seem to turn. If it is seen as clearly without that, it does not.
+    turned = np.flatnonzero([np.abs(seen.poses[:, 2]).max() > _TURNED * ARM_PX for seen in looks])
+    for n, seen in zip(turned, followed(turned, False) if len(turned) else [], strict=True):
+        if _clearness(seen) > _AS_CLEAR * _clearness(looks[n].unturned()):
+            looks[n] = seen
     looks = [with_full_swing(tracker, gap, *each) for each in zip(keys, points, looks, strict=True)]
     return tied(tracker, gap, keys, points, looks)
+
+
+def _clearness(seen: Looks) -> float:
+    """The precision of the place, summed over the time for which the point was followed."""
+    return float(abs(np.trapezoid(np.linalg.det(seen.information[:, :2, :2]) ** 0.25, seen.times)))
 
 
 def tied(

@@ -19,7 +19,8 @@ _CELL_PX = 4
 _NOISE = 0.08  # of the averaged moments, in steps
 _GAIN = 1.2  # makes up for change too small to fire events, and for what averaging smooths away
 _FAINT_SMEAR = 10.0  # in squared grey levels; the colour of a fainter one is noise
-_MOST_GAIN, _KNOWN = 4.0, 2.0
+_CLEAR_SMEAR = 150.0  # from which a smear says more of the colour than derivatives do
+_MOST_GAIN = 4.0  # of a smear's strength, where the subject is
 _TAPS = (np.arange(5) - 2) / 5
 _DAMPING, _ITERATIONS, _TRUST = 0.03, 4, 0.8  # of the deconvolution
 _STENCILS = np.array(  # first and second derivatives
@@ -151,7 +152,7 @@ def _coloured(
         tinted = gain.clip(-1, _MOST_GAIN)[..., None] * smear
         tinted += (change - luminance(tinted))[..., None]
         off = blur(np.minimum(*(np.square(each - light) for each in extremes)), 2)
-        weight = _KNOWN * blur(depth * depth, 2) / (off + _FAINT_SMEAR * 10)
+        weight = np.square(np.square(blur(depth, 2)) / (off + _CLEAR_SMEAR))
         total += weight[..., None] * tinted
         weights += weight
     return total / weights[..., None]

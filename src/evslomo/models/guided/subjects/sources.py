@@ -56,7 +56,7 @@ _COMPARED = [
     ("near_first", "back_first"),
     ("near_last", "back_last"),
 ]
-_MOST_VIBRATION = 25
+_MOST_VIBRATION = 10  # by which the sources that do not vibrate become less likely
 _COLOUR_SCALE = np.sqrt(np.arange(256) / 32, dtype=np.float32)  # of a mean difference in levels
 
 
@@ -98,6 +98,8 @@ class SubjectSources:
         keys = gap.first, gap.last, gap.before or gap.first, gap.after or gap.last
         self.images = [key.image for key in keys]
         self.small = [resize(as_rgb8(image), features.size) for image in self.images]
+        way = np.linalg.norm(np.diff(tracks.places, axis=1), axis=2).sum(1)
+        self.swinging = way > 3 * np.linalg.norm(np.ptp(tracks.places, axis=1), axis=1)
         points = tracks.places[np.arange(len(tracks.keys)), -tracks.keys]
         self.colours = np.array(
             [
@@ -146,7 +148,8 @@ class SubjectSources:
             distinct * sure[1][other.track],
         ]
         # Pixels lag behind a vibration, so there the tracks count for more than the guide does.
-        calm = 1 / (1 + window.cut(self.features.vibration).clip(max=_MOST_VIBRATION))
+        vibration = window.cut(self.features.vibration) * self.swinging[near.track]
+        calm = 1 / (1 + vibration.clip(max=_MOST_VIBRATION))
         known += [
             share * calm for share in (0.5, 0.5, 0.2 * bool(gap.before), 0.2 * bool(gap.after))
         ]
