@@ -129,3 +129,17 @@ def test_a_gap_without_events_or_change_needs_no_network():
     still = Frame(0, WALL.astype(np.uint8))
     gap = Gap(still, Frame(GAP_US, still.image), Events.concatenate([]), Size.of(WALL))
     assert moving_regions(gap) == []
+
+
+def test_a_jolt_between_the_probes_is_not_interpolated_away():
+    pan = make.pan(8)
+
+    def scene(time_us):
+        """Even at each quarter of a gap, and 0.3 px ahead or behind in between."""
+        return pan(time_us + 1500 * np.sin(4 * np.pi * time_us / GAP_US) ** 3)
+
+    recording = make.record(scene, make.watch(scene, on=0.08, off=0.08))
+    (frame,) = evslomo.interpolate(recording, times=[45_000], rig="none")
+    assert psnr(frame.image, make.picture(scene, 45_000)) > psnr(
+        frame.image, make.picture(pan, 45_000)
+    )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import cv2
 import numpy as np
 
+from evslomo.imaging.images import resize
 from evslomo.models.guided.compose import Fields, compose_image
 from evslomo.models.guided.features import GapFeatures
 
@@ -16,6 +17,8 @@ from evslomo.models.guided.features import GapFeatures
 _STEPS = {4: 0.25, 8: 0.7, 16: 3.0}
 _MOST_ERROR = 50.0  # in squared grey levels; key frames may differ by more, but events mend that
 _VIBRATING_PIXELS = 100
+_MOST_JOLT_PX = 0.06  # root mean square
+_FEWEST_EVENTS = 300  # Fewer come unevenly by chance.
 PROBES = (0.25, 0.5, 0.75)
 _EVERY_FRAME = 0  # in place of a number of steps
 _SNAPPED_STEPS = 16
@@ -89,7 +92,27 @@ class Knots:
         error = distance(*(middle._replace(warped=side * middle.warped.sum(0)) for side in sides))
         error = min(error, _MOST_ERROR * features.size.pixels)
         enough = (steps for steps, limit in _STEPS.items() if miss <= limit * error)
-        return next(enough, _EVERY_FRAME)
+        return next(
+            (steps for steps in enough if self._jolt_px(steps) < _MOST_JOLT_PX), _EVERY_FRAME
+        )
+
+    def _jolt_px(self, steps: int) -> float:
+        """How far things get from an even pace between knots, which the probes cannot see.
+
+        Events come in step with the way that is travelled.
+        """
+        features, times = self.features, np.linspace(0, 1, 65)
+        if len(features.times) < _FEWEST_EVENTS:
+            return 0
+        done, knots = (
+            np.searchsorted(features.times, times) / len(features.times),
+            np.s_[:: 64 // steps],
+        )
+        uneven = done - np.interp(times, times[knots], done[knots])
+        speeds = 2 * cv2.magnitude(*cv2.split(features.forward))
+        return float(
+            uneven.std() * np.average(speeds, weights=resize(features.count, features.half))
+        )
 
 
 def between(
