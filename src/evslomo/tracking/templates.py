@@ -23,7 +23,7 @@ _ZOOM_STEP = 1.08
 _LITTLE_TURN = 0.25  # radians, which the network corrects by itself
 _REACH_PX = 3 * SIDE // 4 + 1  # of a patch's corners as it turns
 _KEPT_PX = 2 * _REACH_PX  # enough for a thing that shrinks to half
-_ABSENT_PX = 1.0  # The network's spread is above this where the point is not.
+_ABSENT_PX = 1.5  # The network's spread is above this where the point is not.
 _GOOD_MISFIT = 0.2  # A patch that fits so well lies on one body.
 _FAIR_MISFIT = 0.35  # It may still refine what the network found, and tell its size.
 _CAPTURE_PX = 3.0  # that registration may move from its guess
@@ -57,7 +57,7 @@ class Template:
     def __init__(self, gap: SizedGap, key: int, seen: Sighting) -> None:
         self.seen = seen
         self._patch = Patch(gap.image(key), gap.to_frame(seen.place), gap.scale)
-        self._spot = _pixels(gap, key, seen.place, _SPOT_PX)
+        self._spot = _spot(gap, key, seen.place)
         self._searched = _pixels(gap, key, seen.place, _SEARCHED_PX)
         corner = np.rint(seen.place).astype(int) - _KEPT_PX
         columns, rows = (
@@ -105,7 +105,7 @@ class Template:
 
     def confirmed(self, gap: SizedGap, key: int, matched: Sighting) -> Sighting | None:
         """What the network found, made more precise; None if the point itself does not show."""
-        if matched.spread > _ABSENT_PX or not gap.shows(matched.place):
+        if matched.spread > _ABSENT_PX or not self.shows(gap, key, matched):
             return None
         fit, misfit = self.registered(gap, key, matched)
         if misfit < _FAIR_MISFIT and distance(fit, matched) < _SAME_PX:
@@ -113,9 +113,13 @@ class Template:
             place = matched.place + share * (fit.place - matched.place)
             angle = matched.angle + share * (fit.angle - matched.angle)
             return self.sure_to(Sighting(place, angle, fit.zoom), min(fit.spread, matched.spread))
-        spot = _pixels(gap, key, matched.place, _SPOT_PX, self._turn(matched))
+        return matched
+
+    def shows(self, gap: SizedGap, key: int, seen: Sighting) -> bool:
+        """Whether the point itself is there, and not only its surroundings."""
+        spot = _spot(gap, key, seen.place, self._turn(seen))
         allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
-        return matched if np.abs(spot - self._spot).mean() < allowed else None
+        return gap.shows(seen.place) and bool(np.abs(spot - self._spot).mean() < allowed)
 
     def likenesses(
         self, gap: SizedGap, key: int, near: np.ndarray, reach_px: float
@@ -149,7 +153,7 @@ def recognised(
         if not gap.shows(guess.place):
             continue
         fit, misfit = templates[0].registered(gap, key, guess)
-        if misfit < _GOOD_MISFIT and fit.spread < _PRECISE_PX:
+        if misfit < _GOOD_MISFIT and fit.spread < _PRECISE_PX and templates[0].shows(gap, key, fit):
             found[n] = fit
         else:
             unsure += [(n, template, guess) for template in templates]
@@ -207,6 +211,11 @@ def _matched(
         each.sure_to(Sighting(pose[:2], each.seen.angle + pose[2] / ARM_PX, guess.zoom), spread)
         for (each, guess), pose, spread in zip(asked, seen.poses, spreads, strict=True)
     ]
+
+
+def _spot(gap: SizedGap, key: int, place: np.ndarray, turn: complex = 1) -> np.ndarray:
+    """Nearly as fine as the frames: in a shrunken picture, a small thing is mostly background."""
+    return _pixels(gap, key, place, _SPOT_PX, turn * max(1 / gap.scale, 1 / 4))
 
 
 def _pixels(
