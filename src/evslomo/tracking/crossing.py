@@ -208,6 +208,8 @@ class Crossing:
         found = {}
         for each in lost:
             travel_px = _RETURN_PX if each.outside else 2 * distance(each.expected, each.last)
+            if not (each.missed or each.outside):
+                travel_px = _SEARCH_PX[1]  # It may have been lost for being fast.
             reach_px = min(_SEARCH_PX[0] + travel_px, _SEARCH_PX[1], each.room_px)
             alike = self._all_like(each, 1 - self.start, each.expected, reach_px)
             alone = all(distance(alike[0], other) < _FORESEEN_PX for other in alike)
