@@ -21,8 +21,8 @@ from evslomo.scoring.metrics import psnr
 
 SIZES = [(240, 180), (346, 260), (640, 360), (640, 480), (1024, 540), (1440, 1080), (1920, 1080)]
 WIDEST_DAVIS = 346  # Frames up to this width are grey.
-OUTPUT_PIXELS = 120e6  # of a job, which then takes ffmpeg well over 8 s
-FEWEST_GAPS = 3
+OUTPUT_PIXELS = 75e6  # of a job, which then takes ffmpeg over 8 s
+FEWEST_GAPS = 2
 # As on a processor that has AVX2 but no bfloat16.
 LAPTOP = ["env", "ONEDNN_MAX_CPU_ISA=AVX2", "ATEN_CPU_CAPABILITY=avx2"]
 
