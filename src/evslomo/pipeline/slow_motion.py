@@ -142,7 +142,7 @@ class SlowMotion:
         stream = gaps(self.recording, indices.tolist(), self.model.context, self.model.outer_events)
         groups = (group.tolist() for group in np.split(self.times_us, starts[1:]))
         submitted = (
-            (len(gap.events), times, pool.submit(_GapFrames, self, estimates, gap, times))
+            (len(gap.events), times, pool.submit(_GapFrames, self, estimates, gap, times, batch))
             for gap, times in zip(stream, groups, strict=True)
         )
         for events, times, preparing in ahead(
@@ -159,9 +159,15 @@ class SlowMotion:
 
 
 class _GapFrames:
-    """One gap, prepared as far as the output frames at `times_us` need."""
+    """One gap, prepared as far as the output frames at `times_us` need.
 
-    def __init__(self, slow: SlowMotion, estimates: Survey, gap: Gap, times_us: list[int]) -> None:
+    If several threads will share it, its first frames are made at once. Those settle much for the
+    rest, and would keep the other threads waiting.
+    """
+
+    def __init__(
+        self, slow: SlowMotion, estimates: Survey, gap: Gap, times_us: list[int], batch: int
+    ) -> None:
         self._gap = replace(gap, events=Events.concatenate([]))  # Repairs make a second copy.
         self._shaping = slow.shaping
         painted = not all(map(self._key_at, times_us))
@@ -173,8 +179,14 @@ class _GapFrames:
         self._explain = (
             Explainer(self.checked.gap) if slow.explains and not checked.fallback else None
         )
+        early_us = times_us[:2] if len(times_us) > batch else []  # The first may be a key frame.
+        self._early = dict(zip(early_us, self._made(early_us), strict=True))
 
     def frames(self, times_us: list[int]) -> list[OutputFrame]:
+        early = [self._early.pop(time_us) for time_us in times_us if time_us in self._early]
+        return early + self._made(times_us[len(early) :])
+
+    def _made(self, times_us: list[int]) -> list[OutputFrame]:
         keys = {time_us: self._key_at(time_us) for time_us in times_us}
         fractions = [self._gap.fraction(time_us) for time_us in times_us if not keys[time_us]]
         new = iter(self.painter.images(fractions) if self.painter and fractions else [])

@@ -36,16 +36,17 @@ class Knots:
         self.features = features
         self._steps: int | None = None
         self._kept: dict[float, Fields[np.ndarray]] = {}
-        self._lock = threading.Lock()  # Threads share a gap, and should not repeat each other.
+        self._lock = threading.Lock()  # Threads share a gap, and should not repeat its probes.
 
     def at(self, fractions: Sequence[float], evaluate: Evaluate) -> list[Fields[np.ndarray]]:
         with self._lock:
             around = [self._around(fraction, evaluate) for fraction in fractions]
             times = {time for pair in around for time in pair} - {0, 1}
-            shared = {time for time in times if self._steps != _EVERY_FRAME or time in PROBES}
-            knots = self._knots(shared, evaluate)
-        own = sorted(times - shared)
-        knots |= zip(own, evaluate(own), strict=True)
+            knots = {time: self._kept[time] for time in times & self._kept.keys()}
+        missing = sorted(times - knots.keys())
+        knots |= zip(missing, evaluate(missing), strict=True)
+        with self._lock:
+            self._keep({time: knots[time] for time in missing if self._steps or time in PROBES})
         return [between(knots, *pair, time) for pair, time in zip(around, fractions, strict=True)]
 
     def _around(self, fraction: float, evaluate: Evaluate) -> tuple[float, float]:
@@ -55,20 +56,20 @@ class Knots:
         if fraction in PROBES:
             return fraction, fraction
         if self._steps is None:
-            self._steps = self._needed_steps(self._knots(set(PROBES), evaluate))
+            missing = [time for time in PROBES if time not in self._kept]
+            self._kept |= zip(missing, evaluate(missing), strict=True)
+            self._steps = self._needed_steps(self._kept)
         if self._steps == _EVERY_FRAME or (0 < fraction < 1 and fraction * self._steps % 1 == 0):
             return (min(max(fraction, 1e-6), 1 - 1e-6),) * 2
         earlier = min(int(fraction * self._steps), self._steps - 1)
         return earlier / self._steps, (earlier + 1) / self._steps
 
-    def _knots(self, times: set[float], evaluate: Evaluate) -> dict[float, Fields[np.ndarray]]:
-        """Frames come in order, so knots before these times are let go where memory matters."""
-        passed = sorted(time for time in self._kept if time < min(times, default=0))
+    def _keep(self, knots: dict[float, Fields[np.ndarray]]) -> None:
+        """Frames come in order, so knots before these are let go where memory matters."""
+        passed = sorted(time for time in self._kept if time < min(knots, default=0))
         for time in passed[: -(_KEPT_PIXELS // self.features.padded.pixels) - 1]:
             del self._kept[time]
-        missing = sorted(times - self._kept.keys())
-        self._kept |= zip(missing, evaluate(missing), strict=True)
-        return {time: self._kept[time] for time in times}
+        self._kept |= knots
 
     def _needed_steps(self, probes: dict[float, Fields[np.ndarray]]) -> int:
         """Judged by how well each probe can be told from its neighbours.
