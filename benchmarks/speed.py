@@ -16,7 +16,7 @@ from measure import EVSLOMO, timed
 import evslomo
 from evslomo.core import Size
 from evslomo.imaging.images import as_rgb8
-from evslomo.io.video.writer import CONTAINERS, encoding
+from evslomo.io.video.containers import H264
 from evslomo.scoring.metrics import psnr
 
 SIZES = [(240, 180), (346, 260), (640, 360), (640, 480), (1024, 540), (1440, 1080), (1920, 1080)]
@@ -64,13 +64,11 @@ def quality(video: Path, clip: Clip, factor: int) -> float:
 
 
 def minterpolate(clip: Clip, factor: int, out: Path) -> list[object]:
-    image = np.empty((*clip.size.shape, 3), np.uint8)
-    encoder, pixels, _ = encoding(CONTAINERS[".mp4"], image, None)
-    options = [word for name, value in encoder.options.items() for word in (f"-{name}:v", value)]
+    options = [word for name, value in H264.options.items() for word in (f"-{name}:v", value)]
     # The filter has its default settings. It stops short unless the last frame is repeated.
     graph = f"tpad=stop=1:stop_mode=clone,setpts={factor}*PTS,minterpolate=fps={KEY_FPS}"
     source = ["-v", "error", "-y", "-i", clip.files()[0], "-vf", graph]
-    return ["ffmpeg", *source, "-c:v", encoder.codec, *options, "-pix_fmt", pixels, out]
+    return ["ffmpeg", *source, "-c:v", H264.codec, *options, "-pix_fmt", "yuv420p", out]
 
 
 def main(words: list[str], scratch: Path) -> None:
