@@ -119,7 +119,7 @@ class Template:
         """Whether the point itself is there, and not only its surroundings."""
         spot = _spot(gap, key, seen.place, self._turn(seen))
         allowed = _SPOT_LEVELS + _SPOT_SHARE * self._spot.std((0, 1)).mean()
-        return gap.shows(seen.place) and bool(np.abs(spot - self._spot).mean() < allowed)
+        return bool(gap.shows(seen.place) and np.abs(spot - self._spot).mean() < allowed)
 
     def likenesses(
         self, gap: SizedGap, key: int, near: np.ndarray, reach_px: float
