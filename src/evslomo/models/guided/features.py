@@ -157,11 +157,16 @@ class GapFeatures:
         return plane[: self.size.height, : self.size.width]
 
     @cached_property
+    def speeds(self) -> np.ndarray:
+        """At half size, how far each pixel of the first key frame moves, in working pixels."""
+        return 2 * cv2.magnitude(*cv2.split(self.forward))
+
+    @cached_property
     def vibration(self) -> np.ndarray:
         """Above 1 where events reverse far oftener than the flow explains."""
         turns = cv2.medianBlur(reversals(self.events, self.gap.grid), 3)
         turns = resize(self.fit(cv2.dilate(turns, np.ones((7, 7)))), self.half)
-        speed = blur(2 * cv2.magnitude(*cv2.split(self.forward)), 2)
+        speed = blur(self.speeds, 2)
         excess = np.square(turns / (_SMOOTH_REVERSALS + speed / 2))
         return resize(blur(np.square(excess), 1), self.padded)
 

@@ -105,15 +105,11 @@ class Knots:
         features, times = self.features, np.linspace(0, 1, 65)
         if len(features.times) < _FEWEST_EVENTS:
             return 0
-        done, knots = (
-            np.searchsorted(features.times, times) / len(features.times),
-            np.s_[:: 64 // steps],
-        )
+        done = np.searchsorted(features.times, times) / len(features.times)
+        knots = np.s_[:: 64 // steps]
         uneven = done - np.interp(times, times[knots], done[knots])
-        speeds = 2 * cv2.magnitude(*cv2.split(features.forward))
-        return float(
-            uneven.std() * np.average(speeds, weights=resize(features.count, features.half))
-        )
+        way_px = np.average(features.speeds, weights=resize(features.count, features.half))
+        return float(uneven.std() * way_px)
 
 
 def between(
