@@ -1,6 +1,7 @@
 """Event Attention VFI (Kilic, 2022, chapter 5). See docs/ea-vfi.md."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import torch
@@ -22,16 +23,15 @@ _REACH_PX = 3  # of a SmoothNet's three convolutions
 _SPARSE_SHARE = 0.4  # With more of the pixels near events, a plain convolution is faster.
 
 
-def _larger(highest: Tensor, lowest: Tensor) -> Tensor:
-    return torch.where(highest >= -lowest, highest, lowest)
+def _larger(a: Tensor, b: Tensor) -> Tensor:
+    """The value of larger magnitude, or the positive one of two that are equally large."""
+    return torch.where((a >= b) == (a >= -b), a, b)
 
 
 def pool_bins(voxels: Tensor, factor: int) -> Tensor:
     """The signed value of largest magnitude in each run of bins of (N, T, B, H, W)."""
-    if factor == 1:
-        return voxels
-    runs = voxels.unflatten(2, (-1, factor))
-    return _larger(runs.amax(3), runs.amin(3))
+    # Pair by pair, since the backward pass of `amax` is several times slower.
+    return reduce(_larger, voxels.unflatten(2, (-1, factor)).unbind(3))
 
 
 def pool_space(features: Tensor, factor: int) -> Tensor:
