@@ -11,6 +11,7 @@ import numpy as np
 from evslomo.core import Contrast, Gap, Size
 from evslomo.core.compiled import compiled
 from evslomo.events.contrast import fit_contrast, lateness, moments, plausible, solve
+from evslomo.events.dulling import dulled
 from evslomo.events.sums import counts, reversals, splat, vibrates
 from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows, resize_flow
 from evslomo.imaging.images import blur, luminance, resize, within
@@ -162,9 +163,13 @@ class GapFeatures:
         return 2 * cv2.magnitude(*cv2.split(self.forward))
 
     @cached_property
+    def dull_gap(self) -> Gap:
+        return dulled(self.gap)
+
+    @cached_property
     def vibration(self) -> np.ndarray:
         """Above 1 where events reverse far oftener than the flow explains."""
-        turns = cv2.medianBlur(reversals(self.events, self.gap.grid), 3)
+        turns = cv2.medianBlur(reversals(self.dull_gap.events, self.gap.grid), 3)
         turns = resize(self.fit(cv2.dilate(turns, np.ones((7, 7)))), self.half)
         speed = blur(self.speeds, 2)
         excess = np.square(turns / (_SMOOTH_REVERSALS + speed / 2))

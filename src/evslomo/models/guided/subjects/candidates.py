@@ -5,7 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from evslomo.core import Size
+from evslomo.core import Size, Span
+from evslomo.events.dulling import dullness
 from evslomo.events.sums import counts
 from evslomo.imaging.flow import backward_warp, resize_flow
 from evslomo.imaging.images import blur, resize
@@ -16,7 +17,6 @@ _LEAST_EXCESS = 0.5  # events a pixel
 _MARGIN, _SLOW_PX = 2.0, 6.0  # Flow accounts for the events of this many times its speed, and more.
 _MISMATCH = 0.35  # of log brightness between the key frames, at which flow has clearly failed
 _LEAST_FIRED = 0.3  # events a pixel, without which nothing could be tracked there
-_MOST_CANDIDATES = 96
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -35,19 +35,22 @@ class Candidates(NamedTuple):
         return Candidates(self.keys, (self.points + 0.5) * scale - 0.5, self.flows * scale)
 
 
-def candidates(features: GapFeatures, bar: float = 1) -> Candidates:
-    """A lower `bar` scales the thresholds, and so finds fainter things and more that are none."""
-    found = (_of_key_frame(features, key, bar) for key in (0, 1))
+def candidates(features: GapFeatures, most: int, bar: float = 1) -> Candidates:
+    """The `most` clearest of each key frame.
+
+    A lower `bar` scales the thresholds, and so finds fainter things and more that are none.
+    """
+    found = (_of_key_frame(features, key, most, bar) for key in (0, 1))
     return Candidates(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _of_key_frame(features: GapFeatures, key: int, bar: float) -> Candidates:
+def _of_key_frame(features: GapFeatures, key: int, most: int, bar: float) -> Candidates:
     """Points near which more events set in than flow accounts for, or at which it mismatches."""
     across = 2 * (features.forward, features.backward)[key]
     around = 2 * _surrounding_flow(features, key)
-    bounds = np.searchsorted(features.times, (1 - _START, 2) if key else (-1, _START))
-    near = counts(features.events[slice(*bounds)], features.gap.grid).sum(0)
-    fired = blur(resize(features.fit(near), features.half), 1)
+    gap, start = features.dull_gap, key * (1 - _START)
+    near = gap.events.during(Span(gap.time_us(start), gap.time_us(start + _START)))
+    fired = blur(resize(features.fit(counts(near, gap.grid).sum(0)), features.half), 1)
 
     excess = fired - _expected_events(features, key, across, around) - bar * _LEAST_EXCESS
     mismatch = blur(_differences(features, key, across, features.half), 1) - bar * _MISMATCH
@@ -58,7 +61,7 @@ def _of_key_frame(features: GapFeatures, key: int, bar: float) -> Candidates:
         # A subject's pixels differ from the other key frame; those that it will cover do not.
         differs = _differences(features, key, around, features.padded).clip(max=0.6)
         strength = np.sqrt(unexplained.clip(0) + bar * _LEAST_EXCESS) * (unexplained > 0)
-        points = _peaks(features.cut(blur((0.15 + differs) * strength, 1.2)))
+        points = _peaks(features.cut(blur((0.15 + differs) * strength, 1.2)))[:most]
     cells = tuple(points.T[::-1] // 2)
     flows = np.stack([across[cells], around[cells]], 1)
     return Candidates(np.full(len(points), key), points.astype(float), flows)
@@ -76,7 +79,8 @@ def _expected_events(features: GapFeatures, key: int, *flows: np.ndarray) -> np.
     on, off, dark, _ = features.calibration.contrast
     light = np.log(features.keys[key] + dark)
     x, y = (cv2.Sobel(light, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1)))
-    events_a_pixel = blur(resize(cv2.magnitude(x, y), features.half), 1) * 2 / (on + off)
+    step = (on + off) / 2 * dullness(features.gap.contrast)
+    events_a_pixel = blur(resize(cv2.magnitude(x, y), features.half), 1) / step
     speed = blur(np.maximum(*(cv2.magnitude(*cv2.split(flow)) for flow in flows)), 3)
     expected = events_a_pixel * (_MARGIN * speed + _SLOW_PX) * _START
     return np.where(speed > 1, cv2.dilate(expected, _NEIGHBOURS), expected / 2)
@@ -91,6 +95,7 @@ def _differences(features: GapFeatures, key: int, flow: np.ndarray, size: Size) 
 
 
 def _peaks(score: np.ndarray) -> np.ndarray:
+    """The highest first."""
     rows, columns = np.nonzero((score == cv2.dilate(score, np.ones((5, 5)))) & (score > 0.08))
-    best = np.argsort(-score[rows, columns], kind="stable")[:_MOST_CANDIDATES]
+    best = np.argsort(-score[rows, columns], kind="stable")
     return np.column_stack([columns, rows])[best]

@@ -10,6 +10,7 @@ from evslomo.models.tracker.patches import TrackedGap
 from evslomo.models.tracker.rigid import rigidly
 from evslomo.models.tracker.tracks import Tracks, track
 
+_MOST_CLEAR, _MOST_FAINT = 16, 96  # candidates in each key frame
 _FAINT = 0.45  # the bar for candidates, beside that for clear ones
 _PROBED = 0.08  # the share of the gap through which all candidates are followed
 _SEEN_PX = 2.0  # the largest error of a point that is seen
@@ -19,6 +20,7 @@ _VIBRATING = 4  # reversals of events in a gap, where flow finds little motion
 _APART_PX = 11.0  # of tracks that move alike; twice that on a vibrating part
 _MOST_TRACKS = 40  # from each key frame
 _BESIDE_PX, _BETTER = 16.0, 0.7  # A track this near, with this share of the error, does its job.
+_SHARP_PX = 0.4  # the error of a track that needs no confirming
 _UNFOUND = 1.3  # by which errors grow if the other key frame does not confirm a track
 
 
@@ -27,22 +29,22 @@ def subject_tracks(tracker: Tracker, features: GapFeatures, effort: float = 1) -
 
     More `effort` tracks more points, in finer steps.
     """
-    if not len(features.events) or not len((clear := candidates(features)).keys):
+    if not len(features.events) or not len((clear := candidates(features, _MOST_CLEAR)).keys):
         return None
     size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
-    gap, scale = TrackedGap.of(features.gap, size), np.divide(size, features.size)
+    gap, scale = TrackedGap.of(features.dull_gap, size), np.divide(size, features.size)
     # Faint things are sought only where clear ones show that something is fast.
     found = _worth_following(tracker, gap, clear.scaled(scale), 1)
     if len(found.keys):
-        found = _worth_following(
-            tracker, gap, candidates(features, _FAINT / effort).scaled(scale), effort
-        )
+        faint = candidates(features, _MOST_FAINT, _FAINT / effort)
+        found = _worth_following(tracker, gap, faint.scaled(scale), effort)
     if not len(found.keys):
         return None
     tracks = track(tracker, gap, found.keys, found.points, STRIDE_PX / effort)
-    if not (kept := _reliable(tracks)).any():
+    tracks = tracks.take(_reliable(tracks))
+    if not _convincing(tracks, gap).any():
         return None
-    tracks = rigidly(tracks.take(kept))
+    tracks = rigidly(tracks)
     places, errors = (tracks.places + 0.5) / scale - 0.5, tracks.errors / scale.mean()
     return tracks._replace(places=places, errors=errors)
 
@@ -79,6 +81,12 @@ def _reliable(tracks: Tracks) -> np.ndarray:
     beaten = (np.quantile(apart, 0.8, axis=2) < _BESIDE_PX) & (errors < _BETTER * errors[:, None])
     beaten &= (tracks.keys[:, None] == tracks.keys) | tracks.found
     return ~beaten.any(1) & ((tracks.errors < _SEEN_PX).mean(1) > 0.1)
+
+
+def _convincing(tracks: Tracks, gap: TrackedGap) -> np.ndarray:
+    """Without one such track, the subject changes its shape, and flow draws it better."""
+    leaves = ~gap.shows(tracks.places[np.arange(len(tracks.keys)), tracks.keys - 1])
+    return tracks.found | leaves | (np.quantile(tracks.errors, 0.25, axis=1) < _SHARP_PX)
 
 
 def _judged(
