@@ -43,6 +43,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 @patient_console()
 def main() -> None:
     atexit.register(gc.freeze)  # Or Python spends a third of a second collecting torch at exit.
+    gc.set_threshold(700, 10, 1000)  # And a fifth of a second while importing it.
     warnings.showwarning = _show_warning
     log = logging.getLogger("evslomo")
     log.handlers = [logging.StreamHandler()]

@@ -8,16 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
-def sampling_grid(flow: Tensor, shape: Sequence[int], step: int = 1) -> Tensor:
-    """Where a flow (N, 2, H, W) points in an image of `shape`, which spans -1 to 1.
-
-    The flow counts `step` to a pixel.
-    """
+def sampling_grid(flow: Tensor, shape: Sequence[int]) -> Tensor:
+    """Where a flow (N, 2, H, W) points in an image of `shape`, which spans -1 to 1."""
     (height, width), flow = flow.shape[-2:], flow.float()
     across, down = 2 / shape[-1], 2 / shape[-2]
     x = torch.arange(0.5, width, device=flow.device) * across - 1
     y = torch.arange(0.5, height, device=flow.device)[:, None] * down - 1
-    x, y = x.add(flow[:, 0], alpha=across / step), y.add(flow[:, 1], alpha=down / step)
+    x, y = x.add(flow[:, 0], alpha=across), y.add(flow[:, 1], alpha=down)
     return torch.stack([x, y], dim=1).permute(0, 2, 3, 1)
 
 

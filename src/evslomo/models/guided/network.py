@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.compose import Fields
-from evslomo.models.guided.features import Inputs, Planes, Scalars
+from evslomo.models.guided.features import STRIDE, Inputs, Planes, Scalars
 from evslomo.models.guided.parts import (
     WINDOWS,
     Embed,
@@ -21,11 +21,11 @@ from evslomo.models.guided.parts import (
     lengths,
     lucas_kanade,
     magnitude,
-    shrink,
     smoothing,
 )
+from evslomo.models.guided.planes import grow, shrink, warp_inside
 from evslomo.models.guided.still import easing
-from evslomo.models.layers import UNet, conv, enlarge, sample, sampling_grid, zero_conv
+from evslomo.models.layers import UNet, conv, enlarge, zero_conv
 
 # A gate that is open at the start of training: sigmoid(_OPEN) * _OPEN_SCALE is 1.
 _OPEN, _OPEN_SCALE = 4, 1.018
@@ -47,7 +47,9 @@ class GuidedNet(nn.Module):
     def forward(self, inputs: Inputs[Tensor]) -> tuple[Fields[Tensor], list[Motion[Tensor]]]:
         """The fields, and for training the motion after each step."""
         full, half = Level.of(inputs, step=1), Level.of(inputs, step=2)
-        context = self.context(2 * inputs.scalars - 1)
+        # A whole row is added faster than a single pixel is.
+        context = self.context(2 * inputs.scalars - 1).expand(-1, -1, 1, inputs.planes.shape[3] // STRIDE)
+        context = context.contiguous(memory_format=torch.channels_last)
 
         motion, hidden = self.choose(half, inputs, context)
         stages = [motion]
@@ -88,12 +90,11 @@ class Level(NamedTuple):
 
     def warped(self, motion: Motion[Tensor]) -> Warped:
         flows = torch.stack(motion.flows(self.tau), 1).detach() + self.origin[:, None]
-        flows = enlarge(flows.flatten(0, 1)) if self.step == 1 else flows.flatten(0, 1)
-        points = sampling_grid(flows, self.keys.shape, self.step)
-        moved = sample(self.keys.flatten(0, 1)[:, None], points).view(-1, 2, *flows.shape[-2:])
-        reach = torch.maximum(points[..., 0].abs(), points[..., 1].abs())
+        flows = grow(flows.flatten(0, 1)) if self.step == 1 else flows.flatten(0, 1) / self.step
+        found = warp_inside(self.keys.flatten(0, 1)[:, None], flows)
+        moved, inside = (planes.view(-1, 2, *flows.shape[-2:]) for planes in found)
         first, last = moved.chunk(2, 1)
-        return Warped(first, last, torch.lerp(first, last, self.tau), reach.lt_(1).view_as(moved))
+        return Warped(first, last, torch.lerp(first, last, self.tau), inside)
 
 
 class Choose(nn.Module):
@@ -183,7 +184,7 @@ class Refine(nn.Module):
         nonlinear = nonlinear + 0.03 * ahead * coarse.interframe
         parts = zip(motion, (nonlinear, interframe), self.out(hidden), strict=True)
         return Motion(
-            *(flow + level.ease * (enlarge(step) + 0.3 * free) for flow, step, free in parts)
+            *(flow + level.ease * (grow(step) + 0.3 * free) for flow, step, free in parts)
         ), hidden
 
 
@@ -199,7 +200,7 @@ class Agree(nn.Module):
         coarse = Motion(*(shrink(flow.detach()) for flow in motion))
         shifts = consensus(level.warped(motion).mix, coarse)
         shares = self.gates(hidden + self.hints(lengths=lengths(shifts))).float().contiguous() + 0.2
-        shift = enlarge((shares[:, :, None] * shifts).sum(1))
+        shift = grow((shares[:, :, None] * shifts).sum(1))
         return motion._replace(nonlinear=motion.nonlinear + shift)
 
 

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.compose import Array
+from evslomo.models.guided.planes import box, shrink
 from evslomo.models.layers import zero_conv
 from evslomo.models.precision import working_type
 
@@ -32,14 +33,9 @@ class Motion(NamedTuple, Generic[Array]):
         return to_first, to_first + self.interframe
 
 
-def shrink(planes: Tensor) -> Tensor:
-    rows = planes[..., ::2, :] + planes[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) * 0.25
-
-
 def magnitude(difference: Tensor) -> Tensor:
     """The size of a difference in brightness, on a scale that suits small and large ones."""
-    return difference.abs().mul_(8).sqrt_()
+    return difference.abs().mul_(8).add_(1e-12).sqrt_()  # The root of zero is slow.
 
 
 def smoothing(image: Tensor) -> Tensor:
@@ -47,12 +43,6 @@ def smoothing(image: Tensor) -> Tensor:
     padded = F.pad(image, (1, 1, 1, 1), "replicate")
     around = padded[..., 1:-1, 2:] + padded[..., 1:-1, :-2] + padded[..., 2:, 1:-1]
     return (around + padded[..., :-2, 1:-1]) / 4 - image
-
-
-def _box(planes: Tensor, side: int) -> Tensor:
-    """The mean over a window; what lies outside the picture counts as zero."""
-    padded = F.pad(planes, [side // 2] * 4)
-    return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
 
 
 def _gradients(image: Tensor) -> tuple[Tensor, Tensor]:
@@ -74,7 +64,7 @@ def lucas_kanade(
     wx, wy = weight * gx, weight * gy
     products = [wx * gx, wx * gy, wy * gy, *(w * error for error in errors for w in (wx, wy))]
     cells = torch.cat([shrink(p) if step == 2 else shrink(shrink(p)) for p in products], 1)
-    sums = torch.stack([_box(cells, side) for side in WINDOWS], 1)
+    sums = torch.stack([box(cells, side) for side in WINDOWS], 1)
     texture = sums[:, :, :1] + sums[:, :, 2:3]
     damping = 0.02 * texture + 3e-5
     xx, xy, yy = sums[:, :, :1] + damping, sums[:, :, 1:2], sums[:, :, 2:3] + damping
@@ -97,23 +87,23 @@ def consensus(image: Tensor, motion: Motion[Tensor]) -> Tensor:
     """
     nonlinear, interframe = motion
     slopes = torch.cat(_gradients(image), 1)
-    edges = shrink(slopes[:, :, None] * slopes[:, None])
+    edges = shrink((slopes[:, :, None] * slopes[:, None]).flatten(1, 2)).unflatten(1, (2, 2))
     edges = edges / (edges[:, :1, :1] + edges[:, 1:, 1:] + 0.01)
     across, firmness = (edges * interframe[:, None]).sum(2), edges.flatten(1, 2)[:, ::3]
     moments = torch.cat([(across * v).sum(1, keepdim=True) for v in (nonlinear, interframe)], 1)
     miss = torch.zeros_like(nonlinear)
     for _ in range(2):
         weight = 1 / (1 + 10 * miss.square().sum(1, keepdim=True))
-        ahead, scale = _box(weight * moments, WINDOWS[-1]).chunk(2, 1)
+        ahead, scale = box(weight * moments, WINDOWS[-1]).chunk(2, 1)
         miss = interframe * ahead / (scale + 0.01) - nonlinear
-    off, total = _box(weight * torch.cat([firmness * miss, firmness], 1), WINDOWS[-1]).chunk(2, 1)
+    off, total = box(weight * torch.cat([firmness * miss, firmness], 1), WINDOWS[-1]).chunk(2, 1)
     return nearby(torch.stack([miss, miss - off / (total + 1e-3)], 1))
 
 
 def lengths(shifts: Tensor) -> Tensor:
     """The lengths of shifts (N, k, 2, h, w), in each cell and over a wide window: (N, 2k, h, w)."""
     own = (8 * shifts.square().sum(2)).sqrt()
-    return torch.cat([own, 2 * _box(own, WINDOWS[-1])], 1)
+    return torch.cat([own, 2 * box(own, WINDOWS[-1])], 1)
 
 
 class Embed(nn.Conv2d):

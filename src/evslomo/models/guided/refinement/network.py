@@ -16,9 +16,9 @@ from evslomo.models.guided.parts import (
     lucas_kanade,
     magnitude,
     nearby,
-    shrink,
     smoothing,
 )
+from evslomo.models.guided.planes import grow, shrink
 from evslomo.models.guided.refinement.inputs import Clues, RefinementInputs
 from evslomo.models.guided.still import easing
 from evslomo.models.layers import UNet, conv, enlarge, warp, zero_conv
@@ -68,7 +68,7 @@ class RefinementNet(nn.Module):
         )
         hidden = self.body(self.down(F.relu(fine)) + hints + context)
         free, shares = self.gates(hidden).float().contiguous().tensor_split([2], 1)
-        shift = enlarge(enlarge(0.25 * (shares[:, :, None] * steps).sum(1) + 0.1 * free)) * ease
+        shift = grow(grow(0.25 * (shares[:, :, None] * steps).sum(1) + 0.1 * free)) * ease
 
         shifted = warp(clues.draft, shift.detach(), "bicubic")
         moved, blurring = shifted - clues.draft, smoothing(shifted)
