@@ -181,7 +181,7 @@ def test_the_fused_blend_equals_the_torch_one(kind, channels):
     gap, white = next(gaps(make.record(swerving()))), np.iinfo(kind).max
     first, last = (key.image[..., channels] * kind(white // 255) for key in (gap.first, gap.last))
     flow = FirstPass(load_model("guided", "cpu").net, GapFeatures(gap, SIZE, Calibration.of(gap)))
-    (fields,) = flow.fields([0.4])
+    fields = next(flow.estimates([0.4])).fields
     batch = Fields(*(torch.from_numpy(field)[None] for field in fields))
     plain = compose(to_tensor(first)[None], to_tensor(last)[None], batch, torch.zeros(1, 2, 1, 1))
     levels = (

@@ -1,11 +1,11 @@
 """Running a network on records of arrays."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from evslomo.core import Size
 from evslomo.models.precision import half_precision
@@ -23,10 +23,23 @@ def batches(
     return (fractions[start : start + count] for start in range(0, len(fractions), count))
 
 
-def run(network: nn.Module, inputs: Sequence[tuple[np.ndarray, ...]]) -> Any:
-    """The network's output for a batch of records of one type."""
+def run(
+    network: nn.Module,
+    *inputs: Sequence[tuple[np.ndarray, ...]],
+    step: Callable[..., Any] | None = None,
+) -> Any:
+    """The output of a network, or of one `step` of it. Each argument is a batch of records."""
     device = next(network.parameters()).device
-    columns = (np.stack(c) if len(c) > 1 else c[0][None] for c in zip(*inputs, strict=True))
-    batch = type(inputs[0])(*(torch.from_numpy(column).to(device) for column in columns))
     with torch.inference_mode(), half_precision(device):
-        return network(batch)
+        return (step or network)(*(_stacked(records, device) for records in inputs))
+
+
+def _stacked(records: Sequence[tuple[np.ndarray, ...]], device: torch.device) -> Any:
+    columns = (np.stack(c) if len(c) > 1 else c[0][None] for c in zip(*records, strict=True))
+    return type(records[0])(*(torch.from_numpy(column).to(device) for column in columns))
+
+
+def unbatched(batch: tuple[Tensor, ...]) -> list[Any]:
+    """A record of tensors as one record of arrays for each of its items."""
+    arrays = [tensor.float().cpu().numpy() for tensor in batch]
+    return [type(batch)(*one) for one in zip(*arrays, strict=True)]

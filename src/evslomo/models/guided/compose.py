@@ -39,11 +39,6 @@ class Fields(NamedTuple, Generic[Array]):
         return self._replace(warped=self.warped * gains, unmoved=self.unmoved * gains)
 
 
-def unbatched(fields: Fields[Tensor]) -> list[Fields[np.ndarray]]:
-    arrays = [field.float().cpu().numpy() for field in fields]
-    return [Fields(*one) for one in zip(*arrays, strict=True)]
-
-
 def compose(first: Tensor, last: Tensor, fields: Fields[Tensor], origin: Tensor) -> Tensor:
     """A window of the new frame, whose corner is at `origin` in the key frames (N, C, H, W)."""
     flows = [

@@ -19,7 +19,8 @@ from evslomo.models.guided.compose import Array
 from evslomo.models.guided.still import outer_weights
 from evslomo.models.guided.trajectories import Trajectories
 
-STRIDE = 4  # of the network's features; planes are padded to a multiple of it
+STRIDE = 4  # of the network's features
+_PADDING = 2 * STRIDE  # Planes are padded to a multiple of this, so that they can be halved.
 _STEPS = 5  # of the trajectories through a gap
 _CHAIN_PIXELS = 34_000  # the most at which they are followed
 _SMOOTH_REVERSALS = 4  # of a pixel's events in a gap, which smooth motion may give
@@ -71,16 +72,26 @@ class Scalars(NamedTuple, Generic[Array]):
     step: Array  # the change that an event stands for
 
 
-class Inputs(NamedTuple, Generic[Array]):
-    """What the network is given for a window of H x W pixels, or for a batch of windows."""
+class Evidence(NamedTuple, Generic[Array]):
+    """A `Moment` for the network: a window of H x W pixels, or a batch of windows."""
 
     keys: Array  # (2, any, any): both key frames' luminance, around the window too
     origin: Array  # (2, 1, 1): the window's corner in `keys`
     planes: Array  # `Planes`, stacked
-    guide_flows: Array  # (4, H/2, W/2): from the guide to the first key frame, then to the last
-    even_flows: Array  # the same at constant speed, from the key frames alone
     scalars: Array  # `Scalars`, stacked as (6, 1, 1)
     gains: Array  # (2, 1, 1): what each key frame has been multiplied by
+
+
+class Inputs(NamedTuple, Generic[Array]):
+    """`Evidence`, and the flows from which the network finds the motion."""
+
+    keys: Array
+    origin: Array
+    planes: Array
+    scalars: Array
+    gains: Array
+    guide_flows: Array  # (4, H/2, W/2): from the guide to the first key frame, then to the last
+    even_flows: Array  # the same at constant speed, from the key frames alone
 
 
 class Moment(NamedTuple):
@@ -106,7 +117,7 @@ class GapFeatures:
 
     def __init__(self, gap: Gap, size: Size, calibration: Calibration) -> None:
         self.gap, self.size, self.calibration = gap, size, calibration
-        self.padded = Size(*(-(-n // STRIDE) * STRIDE for n in size))
+        self.padded = Size(*(-(-n // _PADDING) * _PADDING for n in size))
         self.half, self.quarter = (Size(*(n // k for n in self.padded)) for k in (2, 4))
         self.keys = first, last = [
             self.fit(luminance(k.image, size)) for k in (gap.first, gap.last)
@@ -222,22 +233,26 @@ class GapFeatures:
         )
         return Moment(planes, scalars, gains)
 
-    def at(self, fraction: float) -> Inputs[np.ndarray]:
-        """The network's inputs for one new frame."""
+    def evidence(self, fraction: float) -> Evidence[np.ndarray]:
         planes, scalars, gains = self.moment(fraction)
-        even = linear_flows(self.forward, self.backward, fraction)
-        guided = (
-            self._guide_flows(planes.guide, gains, even, fraction) if len(self.events) else even
-        )
-        return Inputs(
-            keys=np.stack([planes.first, planes.last]),
+        stacked = np.stack(planes, dtype=np.float32)
+        return Evidence(
+            keys=stacked[1:3],
             origin=np.zeros((2, 1, 1), np.float32),
-            planes=np.stack(planes, dtype=np.float32),
-            guide_flows=2 * np.stack([plane for flow in guided for plane in cv2.split(flow)]),
-            even_flows=2 * np.stack([plane for flow in even for plane in cv2.split(flow)]),
+            planes=stacked,
             scalars=np.array(scalars, np.float32).reshape(-1, 1, 1),
             gains=gains.reshape(2, 1, 1),
         )
+
+    def at(self, fraction: float) -> Inputs[np.ndarray]:
+        """The network's inputs for one new frame."""
+        evidence = self.evidence(fraction)
+        guided = even = linear_flows(self.forward, self.backward, fraction)
+        if len(self.events):
+            guide = Planes(*evidence.planes).guide
+            guided = self._guide_flows(guide, evidence.gains.ravel(), even, fraction)
+        pairs = ([plane for flow in pair for plane in cv2.split(flow)] for pair in (guided, even))
+        return Inputs(*evidence, *(2 * np.stack(planes) for planes in pairs))
 
     def _gains(self, guide: np.ndarray, fraction: float) -> np.ndarray:
         """What brings each key frame to the new frame's overall brightness.
@@ -257,7 +272,7 @@ class GapFeatures:
         gains: np.ndarray,
         even: tuple[np.ndarray, np.ndarray],
         fraction: float,
-    ) -> list[np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The flows from the guide to both key frames, at half size."""
         guide, flows = 255 * resize(guide, self.half), []
         small = resize(guide, self.quarter)
@@ -273,7 +288,7 @@ class GapFeatures:
             if self.gap.mask is not None:
                 flow = even[n] + _continued(flow - even[n], self.seen)
             flows.append(flow)
-        return flows
+        return flows[0], flows[1]
 
 
 def _continued(field: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -1,17 +1,31 @@
 """The frames of one moving region, by optical flow and the first network."""
 
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from evslomo.core import Size
 from evslomo.core.gap import Region
-from evslomo.models.guided.batches import batches, run
-from evslomo.models.guided.compose import Fields, compose_image, unbatched
-from evslomo.models.guided.features import GapFeatures, Inputs
-from evslomo.models.guided.knots import PROBES, Knots
-from evslomo.models.guided.network import GuidedNet
+from evslomo.models.guided.batches import batches, run, unbatched
+from evslomo.models.guided.compose import Fields, compose_image
+from evslomo.models.guided.features import STRIDE, Evidence, GapFeatures, Inputs
+from evslomo.models.guided.kept import Kept
+from evslomo.models.guided.knots import (
+    EVERY_FRAME,
+    PROBES,
+    around,
+    between,
+    blend_steps,
+    motion_steps,
+    snapped,
+)
+from evslomo.models.guided.network import Course, GuidedNet
+
+_MOST_MOTION_PIXELS = 160_000  # Beyond this, motion is found as well at half the working size.
+_KEPT_PIXELS = 1_000_000  # of knots that earlier frames needed
 
 
 class Estimate(NamedTuple):
@@ -34,6 +48,11 @@ class Drawn(NamedTuple):
     to_first: np.ndarray
 
 
+class _MotionKnot(NamedTuple):
+    course: Course[np.ndarray]
+    fields: Fields[np.ndarray]
+
+
 class FirstPass:
     """With a `window` of the padded working size, frames are finished only there."""
 
@@ -41,43 +60,89 @@ class FirstPass:
         self, network: GuidedNet, features: GapFeatures, window: Region | None = None
     ) -> None:
         self.network, self.features, self.window = network, features, window
-        self._knots = Knots(features)
+        most_passed = _KEPT_PIXELS // features.padded.pixels + 1
+        self._motion_knots = Kept[_MotionKnot](most_passed)
+        self._blend_knots = Kept[Fields[np.ndarray]](most_passed)
+        self._motion_steps, self._blend_steps = motion_steps(features), 0.0
+        self._probing = threading.Lock()
 
     def drawn(self, fractions: Sequence[float]) -> Iterator[Drawn]:
-        """Run the network only as often as the motion needs."""
-        for batch in batches(self.network, fractions, self.features.padded):
-            yield from map(self.composed, self._knots.at(batch, self.fields))
+        """Run the network only as often as the motion and the blend need."""
+        for batch in self._batches([*map(snapped, fractions)]):
+            pairs = [(t, t) if t in PROBES else around(t, self.steps()) for t in batch]
+            knots = self._blend_knots.at(_inner(pairs), self._fields)
+            for pair, fraction in zip(pairs, batch, strict=True):
+                yield self.composed(between(knots, *pair, fraction))
 
     def estimates(self, fractions: Sequence[float]) -> Iterator[Estimate]:
-        """Run the network for exactly these times."""
-        for batch in batches(self.network, fractions, self.features.padded):
+        """Run the whole network for exactly these times."""
+        for batch in self._batches(fractions):
             inputs = [self.features.at(fraction) for fraction in batch]
             fields, _ = run(self.network, inputs)
             yield from map(Estimate, batch, inputs, unbatched(fields))
-
-    def fields(self, fractions: Sequence[float]) -> list[Fields[np.ndarray]]:
-        # Probes are made whole, so that a window gets the knots that the whole frame would.
-        if self.window is None or set(fractions) & set(PROBES):
-            return [estimate.brightened for estimate in self.estimates(fractions)]
-        return [self._in_window(self.window, fraction) for fraction in fractions]
 
     def composed(self, fields: Fields[np.ndarray]) -> Drawn:
         gap, size = self.features.gap, self.features.size
         image = compose_image(gap.first.image, gap.last.image, fields, size, self.window)
         return Drawn(image, fields.to_first)
 
-    def _in_window(self, window: Region, fraction: float) -> Fields[np.ndarray]:
-        inputs, half = self.features.at(fraction), Region(*(n // 2 for n in window))
-        inputs = inputs._replace(
-            origin=np.array(window[:2], np.float32).reshape(2, 1, 1),
-            planes=_cut(inputs.planes, window),
-            guide_flows=_cut(inputs.guide_flows, half),
-            even_flows=_cut(inputs.even_flows, half),
-        )
-        (fields,) = unbatched(run(self.network, [inputs])[0])
-        flows = (_placed(flow, half, self.features.half) for flow in fields[:2])
-        rest = (_placed(field, window, self.features.padded) for field in fields[2:])
-        return Fields[np.ndarray](*flows, *rest).brightened(inputs.gains)
+    def steps(self) -> float:
+        """At how many steps a gap the blend is worked out."""
+        with self._probing:
+            if not self._blend_steps and self._motion_steps < EVERY_FRAME:
+                probes = self._blend_knots.at(PROBES, self._fields)
+                self._blend_steps = blend_steps(self.features, probes)
+        return max(self._blend_steps, self._motion_steps)
+
+    def _batches(self, fractions: Sequence[float]) -> Iterator[Sequence[float]]:
+        return batches(self.network, fractions, self.features.padded)
+
+    def _fields(self, fractions: Sequence[float]) -> Iterator[Fields[np.ndarray]]:
+        for batch in self._batches(fractions):
+            pairs = {fraction: around(fraction, self._motion_steps) for fraction in batch}
+            knots = self._motion_knots.at(_inner(pairs.values()), self._new_motion_knots)
+            courses = {time: knot.course for time, knot in knots.items()}
+            others = [fraction for fraction in batch if fraction not in knots]
+            # Probes are made whole, so that a window gets the knots that the whole frame would.
+            blended = self._blended(
+                [self.features.evidence(fraction) for fraction in others],
+                [between(courses, *pairs[fraction], fraction) for fraction in others],
+                None if set(others) & set(PROBES) else self.window,
+            )
+            yield from (knots[t].fields if t in knots else next(blended) for t in batch)
+
+    def _new_motion_knots(self, fractions: Sequence[float]) -> Iterator[_MotionKnot]:
+        halved = self.features.size.pixels > _MOST_MOTION_PIXELS
+        step = partial(self.network.course, halved=halved)
+        for batch in self._batches(fractions):
+            inputs = [self.features.at(fraction) for fraction in batch]
+            courses = unbatched(run(self.network, inputs, step=step))
+            evidence = [Evidence(*each[: len(Evidence._fields)]) for each in inputs]
+            yield from map(_MotionKnot, courses, self._blended(evidence, courses))
+
+    def _blended(
+        self,
+        evidence: Sequence[Evidence[np.ndarray]],
+        courses: Sequence[Course[np.ndarray]],
+        window: Region | None = None,
+    ) -> Iterator[Fields[np.ndarray]]:
+        if window:
+            origin = np.array(window[:2], np.float32).reshape(2, 1, 1)
+            evidence = [e._replace(origin=origin, planes=_cut(e.planes, window)) for e in evidence]
+            half, cells = (Region(*(n // step for n in window)) for step in (2, STRIDE))
+            courses = [Course(_cut(a, half), _cut(b, half), cells.cut(c)) for a, b, c in courses]
+        found = unbatched(run(self.network, evidence, courses, step=self.network.blend))
+        for fields, each in zip(found, evidence, strict=True):
+            if window:
+                flows = (_placed(flow, half, self.features.half) for flow in fields[:2])
+                rest = (_placed(field, window, self.features.padded) for field in fields[2:])
+                fields = Fields(*flows, *rest)
+            yield fields.brightened(each.gains)
+
+
+def _inner(pairs: Iterable[tuple[float, float]]) -> set[float]:
+    """The knots among pairs of knots and key frames."""
+    return {time for pair in pairs for time in pair} - {0, 1}
 
 
 def _cut(planes: np.ndarray, window: Region) -> np.ndarray:

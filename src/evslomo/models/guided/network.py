@@ -4,14 +4,14 @@
 flow; only events can tell its nonlinear flow.
 """
 
-from typing import NamedTuple
+from typing import Generic, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from evslomo.models.guided.compose import Fields
-from evslomo.models.guided.features import STRIDE, Inputs, Planes, Scalars
+from evslomo.models.guided.compose import Array, Fields
+from evslomo.models.guided.features import STRIDE, Evidence, Inputs, Planes, Scalars
 from evslomo.models.guided.parts import (
     WINDOWS,
     Embed,
@@ -32,6 +32,14 @@ _OPEN, _OPEN_SCALE = 4, 1.018
 _MISMATCH = 0.05  # of brightness; where warped key frames differ by more, one of them is occluded
 
 
+class Course(NamedTuple, Generic[Array]):
+    """How things move at one time: all that blending needs, besides that time's `Evidence`."""
+
+    to_first: Array  # (2, H/2, W/2)
+    to_last: Array
+    hidden: Array  # (H/4, W/4, width): the features from which the network found those flows
+
+
 class GuidedNet(nn.Module):
     def __init__(self, width: int, fine: int, passes: tuple[int, ...]) -> None:
         """`passes` lists the refinements: 2 for one at half the working size, 1 at the full."""
@@ -46,18 +54,50 @@ class GuidedNet(nn.Module):
 
     def forward(self, inputs: Inputs[Tensor]) -> tuple[Fields[Tensor], list[Motion[Tensor]]]:
         """The fields, and for training the motion after each step."""
-        full, half = Level.of(inputs, step=1), Level.of(inputs, step=2)
-        # A whole row is added faster than a single pixel is.
-        context = self.context(2 * inputs.scalars - 1).expand(-1, -1, 1, inputs.planes.shape[3] // STRIDE)
-        context = context.contiguous(memory_format=torch.channels_last)
+        full, context = Level.of(inputs, step=1), self._context(inputs)
+        stages, hidden = self._motions(inputs, context)
+        return self.fuse(full, stages[-1], hidden + context), stages
 
+    def course(self, inputs: Inputs[Tensor], halved: bool = False) -> Course[Tensor]:
+        """The first half of `forward`. It may work on inputs of half their size."""
+        if halved:
+            keys, planes, guide_flows, even_flows = map(
+                shrink, (inputs.keys, inputs.planes, inputs.guide_flows / 2, inputs.even_flows / 2)
+            )
+            inputs = inputs._replace(
+                keys=keys, planes=planes, guide_flows=guide_flows, even_flows=even_flows
+            )
+        stages, hidden = self._motions(inputs, self._context(inputs))
+        to_first, to_last = stages[-1].flows(_fraction(inputs))
+        if halved:
+            to_first, to_last, hidden = grow(2 * to_first), grow(2 * to_last), enlarge(hidden)
+        return Course(to_first, to_last, hidden.movedim(1, -1))
+
+    def blend(self, evidence: Evidence[Tensor], course: Course[Tensor]) -> Fields[Tensor]:
+        """The second half of `forward`."""
+        full, context = Level.of(evidence, step=1), self._context(evidence)
+        hidden = course.hidden.to(context.dtype).movedim(-1, 1)
+        return self.fuse(full, Motion.of(course[:2], full.tau), hidden + context)
+
+    def _context(self, evidence: Evidence[Tensor] | Inputs[Tensor]) -> Tensor:
+        """As a row of features, which is added faster than a single pixel is."""
+        pixel, width = self.context(2 * evidence.scalars - 1), evidence.planes.shape[3] // STRIDE
+        return pixel.expand(-1, -1, 1, width).contiguous(memory_format=torch.channels_last)
+
+    def _motions(
+        self, inputs: Inputs[Tensor], context: Tensor
+    ) -> tuple[list[Motion[Tensor]], Tensor]:
+        full, half = Level.of(inputs, step=1), Level.of(inputs, step=2)
         motion, hidden = self.choose(half, inputs, context)
         stages = [motion]
         for step, refine in zip(self.passes, self.refine, strict=True):
             motion, hidden = refine(full if step == 1 else half, motion, hidden + context)
             stages.append(motion)
-        motion = self.agree(half, motion, hidden + context)
-        return self.fuse(full, motion, hidden + context), [*stages, motion]
+        return [*stages, self.agree(half, motion, hidden + context)], hidden
+
+
+def _fraction(evidence: Evidence[Tensor] | Inputs[Tensor]) -> Tensor:
+    return Scalars(*evidence.scalars.split(1, 1)).fraction
 
 
 class Warped(NamedTuple):
@@ -79,10 +119,9 @@ class Level(NamedTuple):
     step: int
 
     @classmethod
-    def of(cls, inputs: Inputs[Tensor], step: int) -> "Level":
+    def of(cls, inputs: Evidence[Tensor] | Inputs[Tensor], step: int) -> "Level":
         keys, planes = (x if step == 1 else shrink(x) for x in (inputs.keys, inputs.planes))
-        tau = Scalars(*inputs.scalars.split(1, 1)).fraction
-        return cls(keys, inputs.origin, Planes(*planes.split(1, 1)), tau, step)
+        return cls(keys, inputs.origin, Planes(*planes.split(1, 1)), _fraction(inputs), step)
 
     @property
     def ease(self) -> Tensor:

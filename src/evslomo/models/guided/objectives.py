@@ -114,7 +114,7 @@ class SubjectObjective(FirstPassObjective):
         first, sources = FirstPass(self.model.net, features), SubjectSources(features, tracks)
         fractions, examples = [clip.gap.fraction(truth.time_us) for truth in clip.truths], []
         for fraction, truth in zip(fractions, clip.truths, strict=True):
-            flowed, moment = first.composed(*first.fields([fraction])), features.moment(fraction)
+            (flowed,), moment = first.drawn([fraction]), features.moment(fraction)
             inputs, _, images = sources.at(Region(0, 0, *features.size), flowed, moment)
             example = {name: planes.astype(np.float16) for name, planes in inputs._asdict().items()}
             places, _, errors = tracks.at(fraction)

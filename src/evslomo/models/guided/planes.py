@@ -30,7 +30,9 @@ def _each(planes: Tensor, shape: tuple[int, int], fill: Callable[..., object]) -
 
 
 def _resized(planes: Tensor, height: int, width: int) -> Tensor:
-    return _each(planes, (height, width), lambda plane, dst: cv2.resize(plane, (width, height), dst))
+    return _each(
+        planes, (height, width), lambda plane, dst: cv2.resize(plane, (width, height), dst)
+    )
 
 
 def shrink(planes: Tensor) -> Tensor:

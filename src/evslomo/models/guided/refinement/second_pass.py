@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from evslomo.core import Size
-from evslomo.models.guided.batches import run
-from evslomo.models.guided.compose import compose_image, unbatched
+from evslomo.models.guided.batches import run, unbatched
+from evslomo.models.guided.compose import compose_image
 from evslomo.models.guided.features import GapFeatures
 from evslomo.models.guided.first_pass import Drawn, Estimate, FirstPass
 from evslomo.models.guided.refinement.inputs import RefinementFeatures, onward_flows
@@ -20,7 +20,7 @@ _CLOSER = 4 / 3  # the size of a second look, whose errors differ, so that the m
 def refinement_features(first: FirstPass, *others: GapFeatures) -> list[RefinementFeatures]:
     """For the first pass's working size, and for others of the same gap."""
     features = first.features
-    knots = KnotFrames.of(features, first.fields(KNOTS))
+    knots = KnotFrames.of(features, [each.brightened for each in first.estimates(KNOTS)])
     residuals = EventResiduals(features, knots.sharp_images)
     onward = onward_flows(features.gap, features.size)
     return [RefinementFeatures(each, knots, residuals, onward) for each in (features, *others)]
