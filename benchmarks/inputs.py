@@ -43,9 +43,10 @@ class Clip:
             evslomo.open(path) if path.exists() else evslomo.simulate(size=(960, 540), frames=97)
         )
         footage = source.key_frames
-        last = min(len(footage), 97) - 1
+        pace = 3 if self.rate_hz else 1  # At its own pace, no threshold gives events enough.
+        last = min((len(footage) - 1) // pace, 96)
         order = last - np.abs(np.arange(self.gaps * STEP + 1) % (2 * last) - last)
-        images = [self._fitted(image) for image in footage.read(range(order.max() + 1))]
+        images = [self._fitted(image) for image in footage.read(pace * np.arange(order.max() + 1))]
         return FrameStream.from_arrays(
             [images[n] for n in order], np.arange(len(order)) * 1e6 / KEY_FPS / STEP
         )

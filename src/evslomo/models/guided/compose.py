@@ -60,6 +60,7 @@ def compose_image(
     fields: Fields[np.ndarray],
     working: Size,
     window: Region | None = None,
+    mode: int = cv2.INTER_CUBIC,
 ) -> np.ndarray:
     """`compose` for a whole frame, from and to 8 or 16-bit images of any size.
 
@@ -82,7 +83,7 @@ def compose_image(
         sources = []
         for key, flow in ((first, wide.to_first), (last, wide.to_last)):
             x, y = _landings(flow, flow_rows, top, rows.stop, size.width, across, down)
-            sources.append(cv2.remap(key, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE))
+            sources.append(cv2.remap(key, x, y, mode, borderMode=cv2.BORDER_REPLICATE))
         flat = tuple(
             np.require(image, None, ("C", "W")).reshape(len(image), -1)
             for image in (*sources, first[rows], last[rows])

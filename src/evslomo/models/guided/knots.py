@@ -73,7 +73,10 @@ def blend_steps(features: GapFeatures, probes: dict[float, Fields[np.ndarray]]) 
     first, last = (cv2.convertScaleAbs(features.cut(key)) for key in features.keys)
 
     def distance(*pair: Fields[np.ndarray]) -> float:
-        a, b = (compose_image(first, last, fields, features.size) for fields in pair)
+        a, b = (
+            compose_image(first, last, fields, features.size, mode=cv2.INTER_LINEAR)
+            for fields in pair
+        )
         return cv2.norm(a, b, cv2.NORM_L2SQR)
 
     miss = np.mean([distance(probes[t], between(probes, t - 0.25, t + 0.25, t)) for t in PROBES])

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.compose import Array
-from evslomo.models.guided.planes import box, shrink
+from evslomo.models.guided.planes import box, shrink, to_blocks
 from evslomo.models.layers import zero_conv
 from evslomo.models.precision import working_type
 
@@ -116,17 +116,14 @@ class Embed(nn.Conv2d):
     def forward(self, **planes: Tensor | Sequence[Tensor]) -> Tensor:  # type: ignore[override]
         groups = (planes[name] for name in self.channels)
         parts = [part for g in groups for part in ([g] if isinstance(g, Tensor) else g)]
-        count, _, height, width = parts[0].shape
-        stacked = parts[0].new_empty(
-            count, self.in_channels, height, width, dtype=working_type(parts[0])
-        )
-        start = 0
+        (count, _, height, width), side = parts[0].shape, self.stride[0]
+        shape = count, self.in_channels, side, height // side, width
+        rows, start = parts[0].new_empty(shape, dtype=working_type(parts[0])), 0
         for part in parts:  # Converting while copying saves a pass over each plane.
-            stacked[:, start : start + part.shape[1]] = part
+            rows[:, start : start + part.shape[1]] = part.unflatten(2, (-1, side)).transpose(2, 3)
             start += part.shape[1]
         assert start == self.in_channels
-        weight = self.weight.contiguous(memory_format=torch.channels_last)
-        return F.conv2d(stacked, weight, self.bias, self.stride)
+        return F.linear(to_blocks(rows), self.weight.flatten(1), self.bias).movedim(-1, 1)
 
 
 class Unfold(nn.Module):

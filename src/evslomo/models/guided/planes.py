@@ -1,4 +1,4 @@
-"""Steps on stacks of planes (N, C, H, W) at which torch is slow on a CPU.
+"""Steps on stacks of float32 planes (N, C, H, W) at which torch is slow on a CPU.
 
 There, OpenCV or Numba takes them when no gradient is needed.
 """
@@ -17,7 +17,7 @@ from evslomo.models.layers import enlarge, sample, sampling_grid
 
 
 def _plain(planes: Tensor) -> bool:
-    return planes.is_cpu and planes.dtype == torch.float32 and not planes.requires_grad
+    return planes.is_cpu and not planes.requires_grad
 
 
 def _each(planes: Tensor, shape: tuple[int, int], fill: Callable[..., object]) -> Tensor:
@@ -57,6 +57,18 @@ def box(planes: Tensor, side: int) -> Tensor:
         return _each(planes, (planes.shape[2], planes.shape[3]), mean)
     padded = F.pad(planes, [side // 2] * 4)
     return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
+
+
+def to_blocks(rows: Tensor) -> Tensor:
+    """(N, C, side, H / side, W), with each block's rows apart, as (N, h, w, C * side * side)."""
+    count, _, side, height, width = rows.shape
+    columns = rows.view(count, -1, height * width // side, side)
+    if _plain(rows):  # OpenCV transposes it as an image whose pixels are a block's row of bytes.
+        images = [cv2.transpose(image) for image in columns.view(torch.uint8).numpy()]
+        blocks = torch.from_numpy(np.stack(images) if count > 1 else images[0]).view(rows.dtype)
+    else:
+        blocks = columns.transpose(1, 2)
+    return blocks.reshape(count, height, width // side, -1)
 
 
 def warp_inside(images: Tensor, flows: Tensor) -> tuple[Tensor, Tensor]:

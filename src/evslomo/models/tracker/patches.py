@@ -23,6 +23,9 @@ _EARLIER, _LATER = 16, 16 + len(_WINDOWS)
 _PULL_X, _PULL_Y, _EDGE, _FIRING = range(_LATER + len(_WINDOWS), _LATER + len(_WINDOWS) + 4)
 PLANES = _FIRING + 1
 
+Pixel = tuple[np.float32, np.float32, np.float32, np.float32, np.float32]
+"""Of `TrackedGap.keys`. In compiled loops, tuples are far cheaper than small arrays."""
+
 SYMMETRIES = np.array(
     [np.diag([x, y])[::order] for order in (1, -1) for x in (1, -1) for y in (1, -1)], np.float32
 )
@@ -117,24 +120,40 @@ def patches(
 
 
 @compiled
-def _sample(planes: np.ndarray, x: float, y: float, out: np.ndarray) -> None:
+def _pixel(planes: np.ndarray, row: int, column: int) -> Pixel:
+    at = planes[row, column]
+    return at[0], at[1], at[2], at[3], at[4]
+
+
+@compiled
+def _mixed(a: Pixel, b: Pixel, share: np.float32) -> Pixel:
+    return (
+        a[0] + share * (b[0] - a[0]),
+        a[1] + share * (b[1] - a[1]),
+        a[2] + share * (b[2] - a[2]),
+        a[3] + share * (b[3] - a[3]),
+        a[4] + share * (b[4] - a[4]),
+    )
+
+
+@compiled
+def _sample(planes: np.ndarray, x: float, y: float) -> Pixel:
     """Bilinear, with the border repeated."""
     right, bottom = planes.shape[1] - 1, planes.shape[0] - 1
     x, y = min(max(x, 0), right), min(max(y, 0), bottom)
     left, top = int(x), int(y)
-    a, b = np.float32(x - left), np.float32(y - top)
+    across, down = np.float32(x - left), np.float32(y - top)
     right, bottom = min(left + 1, right), min(top + 1, bottom)
-    for c in range(5):
-        upper = planes[top, left, c] + a * (planes[top, right, c] - planes[top, left, c])
-        lower = planes[bottom, left, c] + a * (planes[bottom, right, c] - planes[bottom, left, c])
-        out[c] = upper + b * (lower - upper)
+    upper = _mixed(_pixel(planes, top, left), _pixel(planes, top, right), across)
+    lower = _mixed(_pixel(planes, bottom, left), _pixel(planes, bottom, right), across)
+    return _mixed(upper, lower, down)
 
 
 @compiled
-def _colour_distance(a: np.ndarray, b: np.ndarray) -> float:
+def _colour_distance(a: Pixel, b: Pixel) -> np.float32:
     """From 0 for the same colour to nearly 1; a tenth of the range in each channel gives 0.5."""
     distance = abs(a[1] - b[1]) + abs(a[2] - b[2]) + abs(a[3] - b[3])
-    return distance / (distance + 0.3)
+    return distance / (distance + np.float32(0.3))
 
 
 @compiled
@@ -152,20 +171,19 @@ def _draw_template(
     offset: np.ndarray,
     angle: float,
     axes: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, Pixel]:
     """The key frame as it would look if the guess were right. Also its samples, and the point's."""
     samples = np.empty((SIDE, SIDE, 5), np.float32)
-    at_point, behind = np.empty(5, np.float32), np.empty(5, np.float32)
-    _sample(own, point[0], point[1], at_point)
+    at_point = _sample(own, point[0], point[1])
     cos, sin = np.cos(angle), np.sin(angle)
     for row in range(SIDE):
         for column in range(SIDE):
             dx, dy = _offset(axes, row, column)
             dx, dy = dx + offset[0], dy + offset[1]
             x, y = point[0] + cos * dx + sin * dy, point[1] - sin * dx + cos * dy
-            here, out = samples[row, column], patch[row, column]
-            _sample(own, x, y, here)
-            _sample(other, x, y, behind)
+            here, behind, out = _sample(own, x, y), _sample(other, x, y), patch[row, column]
+            for plane in range(5):
+                samples[row, column, plane] = here[plane]
             out[_TEMPLATE], out[_CHANGED] = here[0] - at_point[0], here[0] - behind[0]
             out[_LIKE_POINT] = 1 - 2 * _colour_distance(here, at_point)
             out[_RECOLOURED], out[_MOVING] = 2 * _colour_distance(here, behind), here[4]
@@ -198,7 +216,7 @@ def _draw_key(
     centre: np.ndarray,
     axes: np.ndarray,
     template: np.ndarray,
-    at_point: np.ndarray,
+    at_point: Pixel,
 ) -> None:
     for row in range(SIDE):
         for column in range(SIDE):
@@ -206,10 +224,10 @@ def _draw_key(
             x, y, out = int(centre[0] + dx), int(centre[1] + dy), patch[row, column]
             out[_MATCHING] = 1
             if 0 <= x < key.shape[1] and 0 <= y < key.shape[0]:
-                here = key[y, x]
+                here = _pixel(key, y, x)
                 out[_IN_VIEW], out[_GUIDE] = 1, here[0] - at_point[0]
                 out[_MISS] = 2 * (out[_GUIDE] - out[_TEMPLATE])
-                out[_COLOUR_MISS] = 2 * _colour_distance(here, template[row, column])
+                out[_COLOUR_MISS] = 2 * _colour_distance(here, _pixel(template, row, column))
                 out[_TARGET_LIKE_POINT] = 1 - 2 * _colour_distance(here, at_point)
 
 
@@ -222,30 +240,43 @@ def _draw_events(
     centre: np.ndarray,
     axes: np.ndarray,
     time: float,
-    at_point: np.ndarray,
+    at_point: Pixel,
 ) -> None:
-    height, width = events.weights.shape
+    starts, times, signs, weights = events
+    height, width = weights.shape
+    windows, mean_step, half_step = (
+        len(_WINDOWS),
+        (steps[0] + steps[1]) / 2,
+        (steps[0] - steps[1]) / 2,
+    )
+    sums = np.zeros((2, windows + 1), np.int32)  # of signs: before and after, by window and beyond
     for row in range(SIDE):
         for column in range(SIDE):
             dx, dy = _offset(axes, row, column)
-            x, y, out = int(centre[0] + dx), int(centre[1] + dy), patch[row, column]
+            x, y = int(centre[0] + dx), int(centre[1] + dy)
             if not (0 <= x < width and 0 <= y < height):
                 continue
-            weight, before, after, so_far, in_all = events.weights[y, x], 0.0, 0.0, 0.0, 0.0
-            for i in range(events.starts[y * width + x], events.starts[y * width + x + 1]):
-                ahead = events.times[i] - time
-                step = weight * (steps[0] if events.signs[i] > 0 else steps[1])
-                in_all += step
-                if ahead <= 0:
-                    before, so_far = before + weight, so_far + step
-                else:
-                    after += weight
-                for k in range(len(_WINDOWS)):
-                    if abs(ahead) < _WINDOWS[k]:
-                        out[(_LATER if ahead > 0 else _EARLIER) + k] += weight * events.signs[i]
-                        break
-            for k in range(_EARLIER, _PULL_X):
-                out[k] *= np.float32(3) / (np.float32(2) + abs(out[k]))
+            for k in range(windows + 1):
+                sums[0, k] = sums[1, k] = 0
+            start, stop, later = starts[y * width + x], starts[y * width + x + 1], 0
+            for i in range(start, stop):  # Without a branch, which would often be mispredicted.
+                ahead, window = times[i] - time, 0
+                for k in range(windows):
+                    window += abs(ahead) >= np.float32(_WINDOWS[k])
+                sums[int(ahead > 0), window] += signs[i]
+                later += ahead > 0
+            out = patch[row, column]
+            weight, signs_before, signs_after = weights[y, x], sums[0, windows], sums[1, windows]
+            for k in range(windows):
+                signs_before, signs_after = signs_before + sums[0, k], signs_after + sums[1, k]
+                for side in range(2):
+                    total = weight * np.float32(sums[side, k])
+                    out[_EARLIER + side * windows + k] = (
+                        np.float32(3) * total / (np.float32(2) + abs(total))
+                    )
+            before, after = weight * (stop - start - later), weight * later
+            so_far = mean_step * before + half_step * weight * signs_before
+            in_all = so_far + mean_step * after + half_step * weight * signs_after
             # The guide adds events to the first key frame, and shares out its error at the last.
             first, last = keys[0, y, x, 0] - at_point[0], keys[1, y, x, 0] - at_point[0]
             share = (before + time / 2) / (before + after + 0.5)

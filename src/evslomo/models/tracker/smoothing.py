@@ -45,7 +45,7 @@ def resampled(curve: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _blurred(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values, (1, 2 * round(3 * sigma) + 1), sigma)
+    return cv2.GaussianBlur(values.T, (2 * round(3 * sigma) + 1, 1), sigma).T  # Rows are faster.
 
 
 @compiled

@@ -58,7 +58,8 @@ class SubjectPainter:
                 weight = full.plane(weight * gain)
                 used = Region(*cv2.boundingRect((np.abs(weight) > _NEGLIGIBLE).view(np.uint8)))
                 if used.width:
-                    image = remapped(sources.images[key], used.cut(full.points(points)))
+                    where = used.cut(full.points(points))
+                    image = remapped(sources.images[key], where, cv2.INTER_CUBIC)
                     _add(used.cut(total), np.atleast_3d(image), used.cut(weight))
             view[:] = total.clip(0, white)
         return frame

@@ -133,7 +133,7 @@ class SubjectSources:
         ]
         images = Sources(
             window.cut(resize(as_rgb8(flowed.image), self.features.size)),
-            *(remapped(self.small[key], points) for key, points in maps),
+            *(remapped(self.small[key], points, cv2.INTER_LINEAR) for key, points in maps),
         )
 
         gap, edge = self.features.gap, tuple(np.subtract(self.features.size, 0.5))
@@ -187,8 +187,8 @@ class SubjectSources:
         return Sources._make([np.float32(1), *[first, last] * 4, last, first])
 
 
-def remapped(image: np.ndarray, points: np.ndarray) -> np.ndarray:
-    return cv2.remap(image, points, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+def remapped(image: np.ndarray, points: np.ndarray, mode: int) -> np.ndarray:
+    return cv2.remap(image, points, None, mode, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _difference(a: np.ndarray, b: np.ndarray) -> np.ndarray:
