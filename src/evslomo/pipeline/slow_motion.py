@@ -4,12 +4,12 @@ import copy
 import logging
 import math
 import time
-from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, Future, wait
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -30,10 +30,11 @@ from evslomo.rig import Rig, aligned
 log = logging.getLogger("evslomo")
 _MOST_WORKERS = 8
 _MOST_BATCH_FRAMES = 16  # beyond this, a call to the model saves nothing more
-# These three bound memory.
+# These bound memory.
 _PIXELS_AT_ONCE = 2**24  # in the frames that all workers are at
 _BATCH_PIXELS = {"cpu": 2**22, "cuda": 2**23}  # in one call to the model
 _EVENTS_AHEAD = 2**23  # in the gaps that are prepared early; one always is
+_DENSE_EVENTS = 2**21  # in a gap that is finished before another is read
 
 
 class Painter:
@@ -50,13 +51,6 @@ class Painter:
         if self._is_cut:
             return [(first if fraction < 0.5 else last).copy() for fraction in fractions]
         return self._model.images(self._state, fractions, first)
-
-
-class _Job(NamedTuple):
-    """Frames that a thread is to make. The first job of a gap counts its `events`."""
-
-    frames: Future[list[OutputFrame]]
-    events: int
 
 
 class SlowMotion:
@@ -112,13 +106,9 @@ class SlowMotion:
         summary = self.summary = self.new_summary()
         started, (count, batch) = time.monotonic(), self._shares()
 
-        def enough(waiting: Collection[_Job]) -> bool:
-            """Dense gaps do without the spare job that keeps threads from waiting."""
-            return len(waiting) > count and sum(job.events for job in waiting) > _EVENTS_AHEAD
-
         with workers(count) as pool:
-            for job in ahead(self._jobs(pool, count, batch), count + 1, enough):
-                for frame in job.frames.result():
+            for job in ahead(self._jobs(pool, count, batch), count + 1):
+                for frame in job.result():
                     summary.frames += 1
                     summary.new_frames += not frame.is_key
                     summary.seconds = time.monotonic() - started
@@ -134,7 +124,7 @@ class SlowMotion:
         fitting = min(_BATCH_PIXELS[device], _PIXELS_AT_ONCE // count) // pixels
         return count, max(min(fitting, _MOST_BATCH_FRAMES, math.ceil(len(self) / count)), 1)
 
-    def _jobs(self, pool: Executor, count: int, batch: int) -> Iterator[_Job]:
+    def _jobs(self, pool: Executor, count: int, batch: int) -> Iterator[Future[list[OutputFrame]]]:
         """Submit the work in order. Later gaps are prepared while this one's frames are made."""
         keys_us, estimates = self.recording.key_frames.times_us, self.survey
         homes = (np.searchsorted(keys_us, self.times_us, "right") - 1).clip(0, len(keys_us) - 2)
@@ -154,8 +144,10 @@ class SlowMotion:
             if prepared.painter:
                 self.summary.add_gap(prepared.checked)
             for start in range(0, len(times), batch):
-                frames = pool.submit(prepared.frames, times[start : start + batch])
-                yield _Job(frames, 0 if start else events)
+                yield (job := pool.submit(prepared.frames, times[start : start + batch]))
+            del prepared, preparing
+            if events > _DENSE_EVENTS:
+                wait([job])
 
 
 class _GapFrames:

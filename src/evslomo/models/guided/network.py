@@ -255,19 +255,25 @@ class Fuse(nn.Module):
         self.body = nn.Sequential(conv(fine, fine), conv(fine, fine))
         self.out = Unfold(fine, logits=4, trust=1, lead=1, smooth=1, quiet=1, rest=1, grey=1)
 
-    def forward(self, level: Level, motion: Motion[Tensor], hidden: Tensor) -> Fields[Tensor]:
-        known, tau, ease = level.planes, level.tau, level.ease
-        first, last, mix, inside = level.warped(motion)
-        mismatch, miss, blurring = first - last, known.guide - mix, smoothing(mix)
-        changes = [mismatch, miss, known.first - mix, known.last - mix, 2 * blurring]
-        changes += [known.closing, known.pending, known.recent, known.coming, 4 * known.quieting]
-        fine = self.embed(
-            changes=[4 * change for change in changes],
-            magnitudes=[magnitude(e) for e in (mismatch, miss, known.first - known.last)],
+    def _embedded(self, known: Planes[Tensor], warped: Warped, blurring: Tensor) -> Tensor:
+        first, last, mix, inside = warped
+        differences = [first - last, known.guide - mix, known.first - mix, known.last - mix]
+        magnitudes = [magnitude(each) for each in (*differences[:2], known.first - known.last)]
+        changes = [difference.mul_(4) for difference in differences] + [8 * blurring]
+        changes += [4 * each for each in (known.closing, known.pending, known.recent, known.coming)]
+        return self.embed(
+            changes=[*changes, 16 * known.quieting],
+            magnitudes=magnitudes,
             mix=mix,
             inside=inside,
             counts=[known.before, known.after],
         )
+
+    def forward(self, level: Level, motion: Motion[Tensor], hidden: Tensor) -> Fields[Tensor]:
+        known, tau, ease = level.planes, level.tau, level.ease
+        first, last, mix, inside = warped = level.warped(motion)
+        blurring = smoothing(mix)
+        fine = self._embedded(known, warped, blurring)
         coarse = self.up(self.middle(hidden + self.down(F.relu(fine))))
         fine = enlarge(coarse).add_(fine).relu_()
         logits, trust, lead, smooth, quiet, rest, grey = self.out(fine + self.body(fine), ease)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from evslomo.models.guided.compose import Array
-from evslomo.models.guided.planes import box, shrink, to_blocks
+from evslomo.models.guided.planes import box, shrink, transposed
 from evslomo.models.layers import zero_conv
 from evslomo.models.precision import working_type
 
@@ -117,13 +117,17 @@ class Embed(nn.Conv2d):
         groups = (planes[name] for name in self.channels)
         parts = [part for g in groups for part in ([g] if isinstance(g, Tensor) else g)]
         (count, _, height, width), side = parts[0].shape, self.stride[0]
-        shape = count, self.in_channels, side, height // side, width
-        rows, start = parts[0].new_empty(shape, dtype=working_type(parts[0])), 0
+        shape, start = (count, self.in_channels, height, width), 0
+        stacked = parts[0].new_empty(shape, dtype=working_type(parts[0]))
         for part in parts:  # Converting while copying saves a pass over each plane.
-            rows[:, start : start + part.shape[1]] = part.unflatten(2, (-1, side)).transpose(2, 3)
+            stacked[:, start : start + part.shape[1]] = part
             start += part.shape[1]
         assert start == self.in_channels
-        return F.linear(to_blocks(rows), self.weight.flatten(1), self.bias).movedim(-1, 1)
+        # A plain convolution would put the channels last itself, but far more slowly.
+        runs = transposed(stacked.view(count, self.in_channels, -1, side))
+        runs = runs.view(count, height, width // side, -1).movedim(-1, 1)
+        weight = self.weight.transpose(2, 3).flatten(1, 2)[..., None]
+        return F.conv2d(runs, weight, self.bias, (side, 1))
 
 
 class Unfold(nn.Module):
@@ -135,6 +139,9 @@ class Unfold(nn.Module):
         self.conv = zero_conv(inputs, 4 * sum(self.widths), 1)
 
     def forward(self, features: Tensor, scale: Tensor | None = None) -> Sequence[Tensor]:
-        planes = F.pixel_shuffle(self.conv(features), 2)
-        planes = planes.to(torch.float32, memory_format=torch.contiguous_format)
+        count, _, height, width = features.shape
+        # As `pixel_shuffle`, which is three times slower.
+        pairs = self.conv(features).movedim(1, -1).reshape(count, height * width, -1, 2)
+        rows = transposed(pairs).view(count, -1, 2, height, 2 * width)
+        planes = rows.transpose(2, 3).flatten(2, 3).float()
         return (planes if scale is None else planes.mul_(scale)).split(self.widths, 1)

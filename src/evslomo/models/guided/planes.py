@@ -59,16 +59,15 @@ def box(planes: Tensor, side: int) -> Tensor:
     return padded.unfold(2, side, 1).mean(-1).unfold(3, planes.shape[3], 1).mean(3)
 
 
-def to_blocks(rows: Tensor) -> Tensor:
-    """(N, C, side, H / side, W), with each block's rows apart, as (N, h, w, C * side * side)."""
-    count, _, side, height, width = rows.shape
-    columns = rows.view(count, -1, height * width // side, side)
-    if _plain(rows):  # OpenCV transposes it as an image whose pixels are a block's row of bytes.
-        images = [cv2.transpose(image) for image in columns.view(torch.uint8).numpy()]
-        blocks = torch.from_numpy(np.stack(images) if count > 1 else images[0]).view(rows.dtype)
-    else:
-        blocks = columns.transpose(1, 2)
-    return blocks.reshape(count, height, width // side, -1)
+def transposed(runs: Tensor) -> Tensor:
+    """(N, A, B, length) as contiguous (N, B, A, length), of any type."""
+    if not _plain(runs):
+        return runs.transpose(1, 2).contiguous()
+    swapped = runs.new_empty(runs.transpose(1, 2).shape)
+    images = (each.contiguous().view(torch.uint8).numpy() for each in (runs, swapped))
+    for image, target in zip(*images, strict=True):  # A run's bytes are a pixel's channels.
+        cv2.transpose(image, target)
+    return swapped
 
 
 def warp_inside(images: Tensor, flows: Tensor) -> tuple[Tensor, Tensor]:
