@@ -7,6 +7,7 @@ which keeps `--help` quick.
 import atexit
 import gc
 import logging
+import os
 import pkgutil
 import sys
 import textwrap
@@ -44,6 +45,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 def main() -> None:
     atexit.register(gc.freeze)  # Or Python spends a third of a second collecting torch at exit.
     gc.set_threshold(700, 10, 1000)  # And a fifth of a second while importing it.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "256")  # Torch keeps code for each shape, 0.3 GB in all.
     warnings.showwarning = _show_warning
     log = logging.getLogger("evslomo")
     log.handlers = [logging.StreamHandler()]

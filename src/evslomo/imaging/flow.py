@@ -52,19 +52,19 @@ def joined(rest: np.ndarray, step: np.ndarray) -> np.ndarray:
     return step + backward_warp(rest, step)
 
 
+def turned_back(flow: np.ndarray, part: float = 1) -> np.ndarray:
+    """The flow from a `part` of the way back to the start, by fixed-point iteration."""
+    back = scaled = flow * np.float32(-part)
+    for _ in range(2):
+        back = backward_warp(scaled, back)
+    return back
+
+
 def linear_flows(
     forward: np.ndarray, backward: np.ndarray, fraction: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Flows from the frame at `fraction` to the first and the last key frame, at constant speed.
 
-    `forward` and `backward` are the flows between the key frames. Each is known at its key
-    frame's pixels, and is moved to the new frame's by fixed-point iteration.
+    `forward` and `backward` are the flows between the key frames.
     """
-
-    def towards_key(flow: np.ndarray, part: float) -> np.ndarray:
-        back = scaled = flow * np.float32(-part)
-        for _ in range(2):
-            back = backward_warp(scaled, back)
-        return back
-
-    return towards_key(forward, fraction), towards_key(backward, 1 - fraction)
+    return turned_back(forward, fraction), turned_back(backward, 1 - fraction)

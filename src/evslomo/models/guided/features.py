@@ -13,7 +13,7 @@ from evslomo.core.compiled import compiled
 from evslomo.events.contrast import fit_contrast, lateness, moments, plausible, solve
 from evslomo.events.dulling import dulled
 from evslomo.events.sums import counts, reversals, splat, vibrates
-from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows, resize_flow
+from evslomo.imaging.flow import backward_warp, dis_flow, linear_flows, resize_flow, turned_back
 from evslomo.imaging.images import blur, luminance, resize, within
 from evslomo.models.guided.compose import Array
 from evslomo.models.guided.still import outer_weights
@@ -130,9 +130,8 @@ class GapFeatures:
         )
 
         self.halves = halves = [resize(key, self.half) for key in self.keys]
-        self.forward, self.backward = (
-            dis_flow(a, b, rough=True) for a, b in (halves, halves[::-1])
-        )
+        self.forward = dis_flow(halves[0], halves[1], rough=True)
+        self.backward = turned_back(self.forward)
         ratios = (backward_warp(halves[1], self.forward) + 4)[::3, ::3] / (halves[0] + 4)[::3, ::3]
         self.gain = float(np.median(ratios).clip(0.5, 2))
 

@@ -54,16 +54,23 @@ class _MotionKnot(NamedTuple):
 
 
 class FirstPass:
-    """With a `window` of the padded working size, frames are finished only there."""
+    """With a `window` of the padded working size, frames are finished only there.
+
+    Motion is found at `least_steps` a gap or more.
+    """
 
     def __init__(
-        self, network: GuidedNet, features: GapFeatures, window: Region | None = None
+        self,
+        network: GuidedNet,
+        features: GapFeatures,
+        window: Region | None = None,
+        least_steps: float = 0,
     ) -> None:
         self.network, self.features, self.window = network, features, window
         most_passed = _KEPT_PIXELS // features.padded.pixels + 1
         self._motion_knots = Kept[_MotionKnot](most_passed)
         self._blend_knots = Kept[Fields[np.ndarray]](most_passed)
-        self._motion_steps, self._blend_steps = motion_steps(features), 0.0
+        self._motion_steps, self._blend_steps = max(motion_steps(features), least_steps), 0.0
         self._probing = threading.Lock()
 
     def drawn(self, fractions: Sequence[float]) -> Iterator[Drawn]:

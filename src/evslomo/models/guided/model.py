@@ -33,6 +33,7 @@ from evslomo.models.guided.subjects.tracking import subject_tracks
 from evslomo.models.tracker import Tracker
 
 _GROWTH = 0.25  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
+_SUBJECT_STEPS = 16  # a gap, at which their motion is found
 # The effort and the mirror of each search for subjects. Their errors differ, and average out.
 _SEARCHES: dict[str, list[tuple[float, tuple[int, ...]]]] = {
     "standard": [(1, ())],
@@ -128,8 +129,10 @@ class Guided(Model):
         if self.quality == "best" and self.polish:
             second = SecondPass(self.polish, FirstPass(self.net, features))
             return MovingPart(region, features, second, painters)
-        # Painters need the flow all around their subjects.
-        first = FirstPass(self.net, features, None if painters or window == whole else window)
+        if painters:  # They need the flow all around their subjects, which change pace often.
+            first = FirstPass(self.net, features, least_steps=_SUBJECT_STEPS)
+        else:
+            first = FirstPass(self.net, features, None if window == whole else window)
         return MovingPart(region, features, first, painters)
 
     def _working_size(self, region: Region) -> Size:

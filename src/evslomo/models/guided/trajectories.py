@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from evslomo.imaging.flow import dis_flow, joined, linear_flows
+from evslomo.imaging.flow import dis_flow, joined, linear_flows, turned_back
 
 
 class Trajectories:
@@ -13,7 +13,7 @@ class Trajectories:
 
     def __init__(self, images: Sequence[np.ndarray]) -> None:
         self.forward = [dis_flow(a, b, rough=True) for a, b in pairwise(images)]
-        self.backward = [dis_flow(b, a, rough=True) for a, b in pairwise(images)]
+        self.backward = [turned_back(flow) for flow in self.forward]
         stay = np.zeros_like(self.forward[0])
         self.to_first = list(accumulate(self.backward[:-1], joined, initial=stay))
         self.to_last = list(accumulate(self.forward[:0:-1], joined, initial=stay))[::-1]

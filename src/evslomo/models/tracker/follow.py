@@ -28,7 +28,7 @@ _MOST_WIDENING = 4.0  # of the prediction's variance, at a bounce
 _LOOK_AGAIN_PX = 2.5  # the network is less precise when the guess is further off
 _LOST_PX = 12.0  # of doubt, beyond which a patch may no longer hold the point
 _OUT_OF_VIEW_PX = 8.0
-_BATCH = 32  # patches. More would leave the cache, and torch prepares anew for each number.
+_BATCH = 32  # patches; more would leave the cache
 
 
 class Looks(NamedTuple):

@@ -135,7 +135,7 @@ class Background:
         ):
             if frame:
                 outer = resize(features.fit(luminance(frame.image, features.size)), features.half)
-                self.outer[n] = self._fit(2 * dis_flow(key, outer)[self.cells])
+                self.outer[n] = self._fit(2 * dis_flow(key, outer, rough=True)[self.cells])
 
     def at(self, to_first: np.ndarray) -> list[np.ndarray]:
         """To the first, last, earlier and later key frame, given the first pass's flow."""

@@ -20,7 +20,7 @@ _VIBRATING = 4  # reversals of events in a gap, where flow finds little motion
 _APART_PX = 11.0  # of tracks that move alike; twice that on a vibrating part
 _MOST_TRACKS = 40  # from each key frame
 _BESIDE_PX, _BETTER = 16.0, 0.7  # A track this near, with this share of the error, does its job.
-_SHARP_PX = 0.4  # the error of a track that needs no confirming
+_SHARP_PX = 0.7  # the error of a track that needs no confirming
 _UNFOUND = 1.3  # by which errors grow if the other key frame does not confirm a track
 
 
@@ -34,10 +34,10 @@ def subject_tracks(tracker: Tracker, features: GapFeatures, effort: float = 1) -
     size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
     gap, scale = TrackedGap.of(features.dull_gap, size), np.divide(size, features.size)
     # Faint things are sought only where clear ones show that something is fast.
-    found = _worth_following(tracker, gap, clear.scaled(scale), 1)
-    if len(found.keys):
-        faint = candidates(features, _MOST_FAINT, _FAINT / effort)
-        found = _worth_following(tracker, gap, faint.scaled(scale), effort)
+    if not len(_worth_following(tracker, gap, clear.scaled(scale), 1).keys):
+        return None
+    faint = candidates(features, _MOST_FAINT, _FAINT / effort)
+    found = _worth_following(tracker, gap, faint.scaled(scale), effort)
     if not len(found.keys):
         return None
     tracks = track(tracker, gap, found.keys, found.points, STRIDE_PX / effort)
