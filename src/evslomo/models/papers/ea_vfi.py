@@ -12,7 +12,16 @@ from evslomo.core import Clip, Gap, InputError, Span
 from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.papers.sparse import SparseGrid, near
-from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
+from evslomo.models.papers.synblock import (
+    KEYS,
+    SLOPE,
+    Scales,
+    Synthesis,
+    flow_loss,
+    four_keys,
+    key_shares,
+    pad_to,
+)
 from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
 from evslomo.models.precision import working_type
 
@@ -137,6 +146,8 @@ class EaVfi(TiledModel):
         """Replace the whole first stage by VFIT's encoder (figure 5.5)."""
         pyramid: bool = True
         """See `Synthesis`. The thesis has none."""
+        flow_weight: float = 0.0
+        """Of `flow_loss`, which the thesis lacks too. It fades out during a run."""
 
     config: Config
     context = True
@@ -170,12 +181,12 @@ class EaVfi(TiledModel):
 
         return at
 
-    def scales(self, keys: Tensor, events: Tensor, shares: Tensor) -> list[Tensor]:
+    def scales(self, keys: Tensor, events: Tensor, shares: Tensor) -> Scales:
         return self.synthesis(self.encoder(pad_to(events, 8)), pad_to(keys, 8), shares)
 
     def forward(self, keys: Tensor, events: Tensor, shares: Tensor) -> Tensor:
         """(N, 4, C, H, W) key frames, (N, 4, B, H, W) voxels and (N, 4) `key_shares`."""
-        return self.scales(keys, events, shares)[-1][..., : keys.shape[-2], : keys.shape[-1]]
+        return self.scales(keys, events, shares).frames[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
     def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Sample:
         """Voxels are nearly all of a sample, so they travel to the GPU in half precision."""
@@ -184,6 +195,9 @@ class EaVfi(TiledModel):
 
     def losses(self, batch: Batch, progress: float) -> Losses:
         truth = batch["truth"]
-        scales = self.scales(batch["keys"], batch["events"].float(), batch["shares"])
-        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
-        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)
+        frames, motions = self.scales(batch["keys"], batch["events"].float(), batch["shares"])
+        made = frames[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        terms = self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)
+        if weight := self.config.flow_weight * (1 - progress):
+            terms["flow"] = weight * flow_loss(motions, batch["flows"])
+        return terms
