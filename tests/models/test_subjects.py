@@ -1,5 +1,7 @@
 """The shipped model on fast subjects that these tests draw themselves."""
 
+from dataclasses import replace
+
 import imperfect as make
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import evslomo
 from evslomo.core import Events, Frame, Gap, Recording, Size, gaps
 from evslomo.core.gap import Region
+from evslomo.events.contrast import fit_contrast
 from evslomo.models import load_model
 from evslomo.models.guided.regions import moving_regions
 from evslomo.scoring.metrics import psnr
@@ -18,10 +21,11 @@ WALL = np.dstack([0.5 * make.texture(n, SHAPE) for n in range(3)]).astype(np.flo
 ORANGE = np.float32([250, 150, 30])
 
 
-def filmed(scene, step_us=250, keys=2, exposure_us=0, lag_us=50):
+def filmed(scene, step_us=250, keys=2, exposure_us=0, lag_us=50, threshold=0.2):
     times_us = range(0, keys * GAP_US, GAP_US)
     lights = (Frame(t, scene(t)) for t in range(-6000, times_us[-1] + 6001, step_us))
-    events = Events.concatenate(Sensor(lag_us=lag_us, dead_us=lag_us / 2).watch(lights))
+    sensor = Sensor(threshold, threshold, lag_us=lag_us, dead_us=lag_us / 2)
+    events = Events.concatenate(sensor.watch(lights))
     shutter_us = np.linspace(-0.5, 0.5, 21 if exposure_us else 1) * exposure_us
     images = [np.mean([scene(t + s) for s in shutter_us], 0) for t in times_us]
     return Recording.from_arrays([i.round().astype(np.uint8) for i in images], times_us, events)
@@ -56,6 +60,18 @@ def test_a_bouncing_ball_keeps_its_colour_and_leaves_no_trail(bounce):
         cover, truth = ball_cover(frame.time_us)[..., 0], bouncing(frame.time_us)
         assert frame.image[cover == 1].mean(0) == pytest.approx(ORANGE, abs=10)
         assert np.mean(np.abs(frame.image - truth).max(2)[cover == 0] > 30) < 0.001
+
+
+def test_a_very_sensitive_sensor_finds_the_ball_and_takes_no_flicker_for_a_vibration():
+    def flickering(time_us):
+        lamp = ((X > 150) & (Y < 30))[..., None]
+        return bouncing(time_us) * np.float32(1 + 0.04 * np.sin(time_us / 500) * lamp)
+
+    recording, model = filmed(flickering, threshold=0.03), load_model("guided", "cpu")
+    gap = next(gaps(recording))
+    parts = model.prepare(replace(gap, contrast=fit_contrast([gap]))).parts
+    assert max(part.features.vibration.max() for part in parts) < 1
+    assert subject_db(list(evslomo.interpolate(recording, factor=4))[1:-1]) > 25
 
 
 def test_a_fast_subject_meets_its_key_frames(bounce):
@@ -139,7 +155,9 @@ def test_a_jolt_between_the_probes_is_not_interpolated_away():
         return pan(time_us + 1500 * np.sin(4 * np.pi * time_us / GAP_US) ** 3)
 
     recording = make.record(scene, make.watch(scene, on=0.08, off=0.08))
-    (frame,) = evslomo.interpolate(recording, times=[45_000], rig="none")
-    assert psnr(frame.image, make.picture(scene, 45_000)) > psnr(
-        frame.image, make.picture(pan, 45_000)
+    frames = list(evslomo.interpolate(recording, times=range(5000, 120_000, 10_000), rig="none"))
+    jolting_db, even_db = (
+        np.mean([psnr(frame.image, make.picture(each, frame.time_us)) for frame in frames])
+        for each in (scene, pan)
     )
+    assert jolting_db > even_db + 2

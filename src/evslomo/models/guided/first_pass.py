@@ -14,7 +14,6 @@ from evslomo.models.guided.compose import Fields, compose_image
 from evslomo.models.guided.features import STRIDE, Evidence, GapFeatures, Inputs
 from evslomo.models.guided.kept import Kept
 from evslomo.models.guided.knots import (
-    EVERY_FRAME,
     PROBES,
     around,
     between,
@@ -25,7 +24,7 @@ from evslomo.models.guided.knots import (
 from evslomo.models.guided.network import Course, GuidedNet
 
 _MOST_MOTION_PIXELS = 160_000  # Beyond this, motion is found as well at half the working size.
-_KEPT_PIXELS = 1_000_000  # of knots that earlier frames needed
+_KEPT_PIXELS = 1_000_000  # of knots, beyond as many as there are probes
 
 
 class Estimate(NamedTuple):
@@ -67,16 +66,16 @@ class FirstPass:
         least_steps: float = 0,
     ) -> None:
         self.network, self.features, self.window = network, features, window
-        most_passed = _KEPT_PIXELS // features.padded.pixels + 1
-        self._motion_knots = Kept[_MotionKnot](most_passed)
-        self._blend_knots = Kept[Fields[np.ndarray]](most_passed)
+        most = _KEPT_PIXELS // features.padded.pixels + len(PROBES)
+        self._motion_knots = Kept[_MotionKnot](most)
+        self._blend_knots = Kept[Fields[np.ndarray]](most)
         self._motion_steps, self._blend_steps = max(motion_steps(features), least_steps), 0.0
         self._probing = threading.Lock()
 
     def drawn(self, fractions: Sequence[float]) -> Iterator[Drawn]:
         """Run the network only as often as the motion and the blend need."""
         for batch in self._batches([*map(snapped, fractions)]):
-            pairs = [(t, t) if t in PROBES else around(t, self.steps()) for t in batch]
+            pairs = [self._around(fraction) for fraction in batch]
             knots = self._blend_knots.at(_inner(pairs), self._fields)
             for pair, fraction in zip(pairs, batch, strict=True):
                 yield self.composed(between(knots, *pair, fraction))
@@ -93,13 +92,16 @@ class FirstPass:
         image = compose_image(gap.first.image, gap.last.image, fields, size, self.window)
         return Drawn(image, fields.to_first)
 
-    def steps(self) -> float:
-        """At how many steps a gap the blend is worked out."""
+    def _around(self, fraction: float) -> tuple[float, float]:
+        """The blend's knots, among which are all the motion's."""
+        earlier, later = around(fraction, self._motion_steps)
+        if earlier == later:
+            return earlier, later
         with self._probing:
-            if not self._blend_steps and self._motion_steps < EVERY_FRAME:
+            if not self._blend_steps:
                 probes = self._blend_knots.at(PROBES, self._fields)
-                self._blend_steps = blend_steps(self.features, probes)
-        return max(self._blend_steps, self._motion_steps)
+                self._blend_steps = max(blend_steps(self.features, probes), self._motion_steps)
+        return around(fraction, self._blend_steps)
 
     def _batches(self, fractions: Sequence[float]) -> Iterator[Sequence[float]]:
         return batches(self.network, fractions, self.features.padded)
@@ -110,15 +112,15 @@ class FirstPass:
             knots = self._motion_knots.at(_inner(pairs.values()), self._new_motion_knots)
             courses = {time: knot.course for time, knot in knots.items()}
             others = [fraction for fraction in batch if fraction not in knots]
-            # Probes are made whole, so that a window gets the knots that the whole frame would.
             blended = self._blended(
                 [self.features.evidence(fraction) for fraction in others],
                 [between(courses, *pairs[fraction], fraction) for fraction in others],
-                None if set(others) & set(PROBES) else self.window,
+                self.window,
             )
             yield from (knots[t].fields if t in knots else next(blended) for t in batch)
 
     def _new_motion_knots(self, fractions: Sequence[float]) -> Iterator[_MotionKnot]:
+        """Made whole, so that a window gets the knots that the whole frame would."""
         halved = self.features.size.pixels > _MOST_MOTION_PIXELS
         step = partial(self.network.course, halved=halved)
         for batch in self._batches(fractions):

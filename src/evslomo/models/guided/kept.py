@@ -11,11 +11,11 @@ Value = TypeVar("Value")
 class Kept(Generic[Value]):
     """Each result is worked out once, by the thread that first asks for it.
 
-    Frames come in order, so of the times before the ones asked for, only `most_passed` are kept.
+    Besides those last asked for, `most` are kept. Frames come in order, so later ones come first.
     """
 
-    def __init__(self, most_passed: int) -> None:
-        self._most_passed, self._lock = most_passed, threading.Lock()
+    def __init__(self, most: int) -> None:
+        self._most, self._lock = most, threading.Lock()
         self._results: dict[float, Future[Value]] = {}
 
     def at(
@@ -25,8 +25,8 @@ class Kept(Generic[Value]):
         with self._lock:
             missing = [time for time in times if time not in self._results]
             wanted = {time: self._results.setdefault(time, Future()) for time in times}
-            passed = sorted(time for time in self._results if time < min(times, default=0))
-            for time in passed[: -self._most_passed]:
+            now, others = min(times, default=0), self._results.keys() - wanted.keys()
+            for time in sorted(others, key=lambda t: (t < now, abs(t - now)))[self._most :]:
                 del self._results[time]
         try:
             for time, value in zip(missing, work(missing) if missing else [], strict=True):

@@ -15,11 +15,11 @@ from evslomo.models.guided.compose import Fields, compose_image
 from evslomo.models.guided.features import GapFeatures
 from evslomo.models.guided.network import Course
 
-EVERY_FRAME = math.inf  # in place of a number of steps
+_EVERY_FRAME = math.inf  # in place of a number of steps
 PROBES = (0.25, 0.5, 0.75)
 _MOTION_STEPS = (4, 8, 16)
 # A jolt is lost in the flow's own error up to this root mean square, plus a share of the way.
-_MOST_JOLT_PX, _MOST_JOLT = 0.04, 0.01
+_MOST_JOLT_PX, _MOST_JOLT = 0.04, 0.005
 _FEWEST_EVENTS = 300  # Fewer come unevenly by chance.
 _VIBRATING_PIXELS = 100
 # Steps a gap, and the largest miss at the probes, over the frames' own error, that they suit.
@@ -38,7 +38,7 @@ def snapped(fraction: float) -> float:
 
 def around(fraction: float, steps: float) -> tuple[float, float]:
     """The knots or key frames before and after a time; they are the same if it is a knot."""
-    if steps == EVERY_FRAME or (0 < fraction < 1 and fraction * steps % 1 == 0):
+    if steps == _EVERY_FRAME or (0 < fraction < 1 and fraction * steps % 1 == 0):
         return (min(max(fraction, 1e-6), 1 - 1e-6),) * 2
     earlier = min(int(fraction * steps), steps - 1)
     return earlier / steps, (earlier + 1) / steps
@@ -50,7 +50,7 @@ def motion_steps(features: GapFeatures) -> float:
     Events come in step with the way that is travelled.
     """
     if np.count_nonzero(features.vibration > 1) > _VIBRATING_PIXELS:
-        return EVERY_FRAME
+        return _EVERY_FRAME
     if len(features.times) < _FEWEST_EVENTS:
         return _MOTION_STEPS[0]
     times = np.linspace(0, 1, 65, dtype=np.float32)
@@ -61,7 +61,7 @@ def motion_steps(features: GapFeatures) -> float:
         uneven = done - np.interp(times, times[knots], done[knots])
         if uneven.std() * way_px < _MOST_JOLT_PX + _MOST_JOLT * way_px:
             return steps
-    return EVERY_FRAME
+    return _EVERY_FRAME
 
 
 def blend_steps(features: GapFeatures, probes: dict[float, Fields[np.ndarray]]) -> float:
@@ -83,7 +83,7 @@ def blend_steps(features: GapFeatures, probes: dict[float, Fields[np.ndarray]]) 
     middle, sides = probes[0.5], np.eye(2, dtype=np.float32)[..., None, None]
     error = distance(*(middle._replace(warped=side * middle.warped.sum(0)) for side in sides))
     error = min(error, _MOST_ERROR * features.size.pixels)
-    return next((n for n, limit in _BLEND_STEPS.items() if miss <= limit * error), EVERY_FRAME)
+    return next((n for n, limit in _BLEND_STEPS.items() if miss <= limit * error), _EVERY_FRAME)
 
 
 def between(knots: dict[float, Knot], earlier: float, later: float, fraction: float) -> Knot:
@@ -107,8 +107,10 @@ def between(knots: dict[float, Knot], earlier: float, later: float, fraction: fl
         bend = (fraction - time) * (first_rate + last_rate)
         to_first = to_first + weight * fraction * (first_rate - bend)
         to_last = to_last + weight * (1 - fraction) * (last_rate + bend)
-    rest = (_mixed(a, b, share) for a, b in zip(ends[0][2:], ends[1][2:], strict=True))
-    return ends[0]._make([to_first, to_last, *rest])
+    rest: list[np.ndarray] = [
+        _mixed(a, b, share) for a, b in zip(ends[0][2:], ends[1][2:], strict=True)
+    ]
+    return type(ends[0])(to_first, to_last, *rest)
 
 
 def _at_key(nearest: Knot, key: float) -> Knot:

@@ -29,7 +29,7 @@ from evslomo.models.guided.regions import (
 from evslomo.models.guided.still import StillFrames
 from evslomo.models.guided.subjects.network import SubjectNet
 from evslomo.models.guided.subjects.paint import SubjectPainter
-from evslomo.models.guided.subjects.tracking import subject_tracks
+from evslomo.models.guided.subjects.tracking import SubjectSearch
 from evslomo.models.tracker import Tracker
 
 _GROWTH = 0.25  # Beyond `Config.pixels`, the working size grows as this power of the frame's.
@@ -121,9 +121,9 @@ class Guided(Model):
         whole = Region(0, 0, *features.padded)
         window = overlap(working_window(gap.region or region, region, features.size), whole)
 
-        painters = []
+        search, painters = SubjectSearch(shipped_tracker(), features), []
         for effort, mirror in _SEARCHES[self.quality]:
-            if self.subjects and (tracks := subject_tracks(shipped_tracker(), features, effort)):
+            if self.subjects and (tracks := search.tracks(effort)):
                 painters.append(SubjectPainter(self.subjects, features, tracks, window, mirror))
 
         if self.quality == "best" and self.polish:

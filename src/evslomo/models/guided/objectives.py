@@ -19,7 +19,7 @@ from evslomo.models.guided.model import Guided, shipped_tracker
 from evslomo.models.guided.refinement.inputs import RefinementInputs
 from evslomo.models.guided.refinement.second_pass import refinement_features
 from evslomo.models.guided.subjects.sources import CHANNELS, SubjectInputs, SubjectSources
-from evslomo.models.guided.subjects.tracking import subject_tracks
+from evslomo.models.guided.subjects.tracking import SubjectSearch
 
 _LEAST_ERROR = 1 / 255  # Errors below one grey level are not worth learning.
 _UNCUT = ("keys", "colours")  # Flows may point at any part of these.
@@ -109,7 +109,7 @@ class SubjectObjective(FirstPassObjective):
 
     def study(self, clip: Clip) -> list[Example]:
         features = _features(clip)
-        if not (tracks := subject_tracks(shipped_tracker(), features)):
+        if not (tracks := SubjectSearch(shipped_tracker(), features).tracks()):
             return []
         first, sources = FirstPass(self.model.net, features), SubjectSources(features, tracks)
         fractions, examples = [clip.gap.fraction(truth.time_us) for truth in clip.truths], []

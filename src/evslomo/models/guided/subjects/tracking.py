@@ -1,5 +1,7 @@
 """Track those points of the key frames whose motion optical flow does not explain."""
 
+from functools import cached_property
+
 import numpy as np
 
 from evslomo.models.guided.features import GapFeatures
@@ -24,33 +26,48 @@ _SHARP_PX = 0.7  # the error of a track that needs no confirming
 _UNFOUND = 1.3  # by which errors grow if the other key frame does not confirm a track
 
 
-def subject_tracks(tracker: Tracker, features: GapFeatures, effort: float = 1) -> Tracks | None:
-    """Tracks in pixels of the working size, or None if flow explains all.
+class SubjectSearch:
+    """Looks for what flow does not explain in one region of a gap."""
 
-    More `effort` tracks more points, in finer steps.
-    """
-    if not len(features.events) or not len((clear := candidates(features, _MOST_CLEAR)).keys):
-        return None
-    size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
-    gap, scale = TrackedGap.of(features.dull_gap, size), np.divide(size, features.size)
-    # Faint things are sought only where clear ones show that something is fast.
-    if not len(_worth_following(tracker, gap, clear.scaled(scale), 1).keys):
-        return None
-    faint = candidates(features, _MOST_FAINT, _FAINT / effort)
-    found = _worth_following(tracker, gap, faint.scaled(scale), effort)
-    if not len(found.keys):
-        return None
-    tracks = track(tracker, gap, found.keys, found.points, STRIDE_PX / effort)
-    tracks = tracks.take(_reliable(tracks))
-    if not _convincing(tracks, gap).any():
-        return None
-    tracks = rigidly(tracks)
-    places, errors = (tracks.places + 0.5) / scale - 0.5, tracks.errors / scale.mean()
-    return tracks._replace(places=places, errors=errors)
+    def __init__(self, tracker: Tracker, features: GapFeatures) -> None:
+        self.tracker, self.features = tracker, features
+        self.size = min(features.size, features.gap.shared_size, key=lambda size: size.pixels)
+        self.scale = np.divide(self.size, features.size)
+
+    @cached_property
+    def gap(self) -> TrackedGap:
+        return TrackedGap.of(self.features.dull_gap, self.size)
+
+    @cached_property
+    def worthwhile(self) -> bool:
+        """Faint things are sought only where clear ones show that something is fast."""
+        if not len(self.features.events):
+            return False
+        clear = candidates(self.features, _MOST_CLEAR).scaled(self.scale)
+        return bool(len(clear.keys) and len(_worth_following(self.tracker, self.gap, clear).keys))
+
+    def tracks(self, effort: float = 1) -> Tracks | None:
+        """In pixels of the working size, or None if flow explains all.
+
+        More `effort` tracks more points, in finer steps.
+        """
+        if not self.worthwhile:
+            return None
+        faint = candidates(self.features, _MOST_FAINT, _FAINT / effort).scaled(self.scale)
+        keys, points, _ = _worth_following(self.tracker, self.gap, faint, effort)
+        if not len(keys):
+            return None
+        tracks = track(self.tracker, self.gap, keys, points, STRIDE_PX / effort)
+        tracks = tracks.take(_reliable(tracks))
+        if not _convincing(tracks, self.gap).any():
+            return None
+        tracks = rigidly(tracks)
+        places = (tracks.places + 0.5) / self.scale - 0.5
+        return tracks._replace(places=places, errors=tracks.errors / self.scale.mean())
 
 
 def _worth_following(
-    tracker: Tracker, gap: TrackedGap, found: Candidates, effort: float
+    tracker: Tracker, gap: TrackedGap, found: Candidates, effort: float = 1
 ) -> Candidates:
     """The clearest of the points that stray from the flow or vibrate, well apart."""
     keys, points, flows = found
