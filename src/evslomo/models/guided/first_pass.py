@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evslomo.core import Size
 from evslomo.core.gap import Region
 from evslomo.models.guided.batches import batches, run, unbatched
 from evslomo.models.guided.compose import Fields, compose_image
@@ -22,6 +21,7 @@ from evslomo.models.guided.knots import (
     snapped,
 )
 from evslomo.models.guided.network import Course, GuidedNet
+from evslomo.models.guided.regions import area, busy_window, overlap
 
 _MOST_MOTION_PIXELS = 160_000  # Beyond this, motion is found as well at half the working size.
 _KEPT_PIXELS = 1_000_000  # of knots, beyond as many as there are probes
@@ -70,6 +70,8 @@ class FirstPass:
         self._motion_knots = Kept[_MotionKnot](most)
         self._blend_knots = Kept[Fields[np.ndarray]](most)
         self._motion_steps, self._blend_steps = max(motion_steps(features), least_steps), 0.0
+        busy = busy_window(features.count, features.gap)
+        self._busy = overlap(busy, window or busy)
         self._probing = threading.Lock()
 
     def drawn(self, fractions: Sequence[float]) -> Iterator[Drawn]:
@@ -95,7 +97,7 @@ class FirstPass:
     def _around(self, fraction: float) -> tuple[float, float]:
         """The blend's knots, among which are all the motion's."""
         earlier, later = around(fraction, self._motion_steps)
-        if earlier == later:
+        if earlier == later or not area(self._busy):
             return earlier, later
         with self._probing:
             if not self._blend_steps:
@@ -107,17 +109,20 @@ class FirstPass:
         return batches(self.network, fractions, self.features.padded)
 
     def _fields(self, fractions: Sequence[float]) -> Iterator[Fields[np.ndarray]]:
+        """Between the motion's knots, only events bring news. So only they are blended anew."""
         for batch in self._batches(fractions):
             pairs = {fraction: around(fraction, self._motion_steps) for fraction in batch}
             knots = self._motion_knots.at(_inner(pairs.values()), self._new_motion_knots)
+            fields = {time: knot.fields for time, knot in knots.items()}
             courses = {time: knot.course for time, knot in knots.items()}
-            others = [fraction for fraction in batch if fraction not in knots]
-            blended = self._blended(
-                [self.features.evidence(fraction) for fraction in others],
-                [between(courses, *pairs[fraction], fraction) for fraction in others],
-                self.window,
-            )
-            yield from (knots[t].fields if t in knots else next(blended) for t in batch)
+            found = {t: between(fields, *pairs[t], t) for t in batch}
+            if others := [t for t in batch if t not in knots]:
+                evidence = [_evidence_in(self._busy, self.features.evidence(t)) for t in others]
+                moving = [_course_in(self._busy, between(courses, *pairs[t], t)) for t in others]
+                for t, part in zip(others, self._blended(evidence, moving), strict=True):
+                    for whole, plane in zip(found[t][2:], part[2:], strict=True):
+                        _cut(whole, self._busy)[:] = plane
+            yield from found.values()
 
     def _new_motion_knots(self, fractions: Sequence[float]) -> Iterator[_MotionKnot]:
         """Made whole, so that a window gets the knots that the whole frame would."""
@@ -130,23 +135,10 @@ class FirstPass:
             yield from map(_MotionKnot, courses, self._blended(evidence, courses))
 
     def _blended(
-        self,
-        evidence: Sequence[Evidence[np.ndarray]],
-        courses: Sequence[Course[np.ndarray]],
-        window: Region | None = None,
-    ) -> Iterator[Fields[np.ndarray]]:
-        if window:
-            origin = np.array(window[:2], np.float32).reshape(2, 1, 1)
-            evidence = [e._replace(origin=origin, planes=_cut(e.planes, window)) for e in evidence]
-            half, cells = (Region(*(n // step for n in window)) for step in (2, STRIDE))
-            courses = [Course(_cut(a, half), _cut(b, half), cells.cut(c)) for a, b, c in courses]
+        self, evidence: Sequence[Evidence[np.ndarray]], courses: Sequence[Course[np.ndarray]]
+    ) -> list[Fields[np.ndarray]]:
         found = unbatched(run(self.network, evidence, courses, step=self.network.blend))
-        for fields, each in zip(found, evidence, strict=True):
-            if window:
-                flows = (_placed(flow, half, self.features.half) for flow in fields[:2])
-                rest = (_placed(field, window, self.features.padded) for field in fields[2:])
-                fields = Fields(*flows, *rest)
-            yield fields.brightened(each.gains)
+        return [fields.brightened(each.gains) for fields, each in zip(found, evidence, strict=True)]
 
 
 def _inner(pairs: Iterable[tuple[float, float]]) -> set[float]:
@@ -158,7 +150,11 @@ def _cut(planes: np.ndarray, window: Region) -> np.ndarray:
     return planes[:, window.y : window.y + window.height, window.x : window.x + window.width]
 
 
-def _placed(planes: np.ndarray, window: Region, size: Size) -> np.ndarray:
-    whole = np.zeros((len(planes), *size.shape), np.float32)
-    _cut(whole, window)[:] = planes
-    return whole
+def _evidence_in(window: Region, evidence: Evidence[np.ndarray]) -> Evidence[np.ndarray]:
+    origin = np.array(window[:2], np.float32).reshape(2, 1, 1)
+    return evidence._replace(origin=origin, planes=_cut(evidence.planes, window))
+
+
+def _course_in(window: Region, course: Course[np.ndarray]) -> Course[np.ndarray]:
+    half, cells = (Region(*(n // step for n in window)) for step in (2, STRIDE))
+    return Course(_cut(course.to_first, half), _cut(course.to_last, half), cells.cut(course.hidden))

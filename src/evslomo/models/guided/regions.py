@@ -55,12 +55,28 @@ def _moving_tiles(gap: Gap) -> np.ndarray:
     excess = change - 3 * min(np.quantile(change, 0.25), _MOST_NOISE)
     drifting = np.mean(excess > _FAINT) > 0.5
 
-    events = gap.events.during(gap.span)
-    count = tally(cells(events, gap.grid, tiles), tiles)
-    most = _MOST_NOISE_HZ * gap.span.duration_us / 1e6 * gap.grid.pixels / tiles.pixels
+    count = tally(cells(gap.events.during(gap.span), gap.grid, tiles), tiles)
+    return (_busy(count, gap) | (excess > (_FAINT if drifting else _CLEAR))).view(np.uint8)
+
+
+def _busy(count: np.ndarray, gap: Gap) -> np.ndarray:
+    """Which tiles have more of a gap's events than noise gives."""
+    most = _MOST_NOISE_HZ * gap.span.duration_us / 1e6 * gap.grid.pixels / count.size
     idle = min(float(count[count <= 4 * np.median(count) + 2].mean()), most)
-    busy = count > idle + 3 + 5 * np.sqrt(idle)
-    return (busy | (excess > (_FAINT if drifting else _CLEAR))).view(np.uint8)
+    return count > idle + 3 + 5 * np.sqrt(idle)
+
+
+def busy_window(density: np.ndarray, gap: Gap) -> Region:
+    """The part of an image of a gap's events a pixel that holds all but noise; it may be empty."""
+    size = Size.of(density)
+    tiles = Size(*(-(-n // _TILE_PX) for n in size))
+    busy = _busy(resize(density, tiles) * (gap.grid.pixels / tiles.pixels), gap)
+    box = Region(*(_TILE_PX * n for n in cv2.boundingRect(busy.view(np.uint8))))
+    return (
+        overlap(padded(box, _MARGIN_TILES * _TILE_PX, _TILE_PX), Region(0, 0, *size))
+        if busy.any()
+        else box
+    )
 
 
 def area(region: Region) -> int:
