@@ -60,7 +60,7 @@ def box(planes: Tensor, side: int) -> Tensor:
 
 
 def transposed(runs: Tensor) -> Tensor:
-    """(N, A, B, length) as contiguous (N, B, A, length), for runs of up to four numbers of any type."""
+    """(N, A, B, length) as contiguous (N, B, A, length). The length is four at most."""
     if not _plain(runs):
         return runs.transpose(1, 2).contiguous()
     swapped = runs.new_empty(runs.transpose(1, 2).shape)
