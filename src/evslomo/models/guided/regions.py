@@ -67,16 +67,14 @@ def _busy(count: np.ndarray, gap: Gap) -> np.ndarray:
 
 
 def busy_window(density: np.ndarray, gap: Gap) -> Region:
-    """The part of an image of a gap's events a pixel that holds all but noise; it may be empty."""
+    """Where an image of a gap's events, counted per sensor pixel, shows more than noise."""
     size = Size.of(density)
     tiles = Size(*(-(-n // _TILE_PX) for n in size))
     busy = _busy(resize(density, tiles) * (gap.grid.pixels / tiles.pixels), gap)
+    if not busy.any():
+        return Region(0, 0, 0, 0)
     box = Region(*(_TILE_PX * n for n in cv2.boundingRect(busy.view(np.uint8))))
-    return (
-        overlap(padded(box, _MARGIN_TILES * _TILE_PX, _TILE_PX), Region(0, 0, *size))
-        if busy.any()
-        else box
-    )
+    return overlap(padded(box, _MARGIN_TILES * _TILE_PX, _TILE_PX), Region(0, 0, *size))
 
 
 def area(region: Region) -> int:
