@@ -34,7 +34,6 @@ _MOST_BATCH_FRAMES = 16  # beyond this, a call to the model saves nothing more
 _PIXELS_AT_ONCE = 2**24  # in the frames that all workers are at
 _BATCH_PIXELS = {"cpu": 2**22, "cuda": 2**23}  # in one call to the model
 _EVENTS_AHEAD = 2**23  # in the gaps that are prepared early; one always is
-_DENSE_EVENTS = 2**21  # in a gap that is finished before another is read
 
 
 class Painter:
@@ -146,7 +145,7 @@ class SlowMotion:
             for start in range(0, len(times), batch):
                 yield (job := pool.submit(prepared.frames, times[start : start + batch]))
             del prepared, preparing
-            if events > _DENSE_EVENTS:
+            if events > _EVENTS_AHEAD:  # So dense a gap is finished before another is read.
                 wait([job])
 
 
