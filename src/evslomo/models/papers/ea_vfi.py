@@ -17,7 +17,6 @@ from evslomo.models.papers.synblock import (
     SLOPE,
     Scales,
     Synthesis,
-    flow_loss,
     four_keys,
     key_shares,
     pad_to,
@@ -146,8 +145,6 @@ class EaVfi(TiledModel):
         """Replace the whole first stage by VFIT's encoder (figure 5.5)."""
         pyramid: bool = True
         """See `Synthesis`. The thesis has none."""
-        flow_weight: float = 0.0
-        """Of `flow_loss`, which the thesis lacks too. It fades out during a run."""
 
     config: Config
     context = True
@@ -195,9 +192,6 @@ class EaVfi(TiledModel):
 
     def losses(self, batch: Batch, progress: float) -> Losses:
         truth = batch["truth"]
-        frames, motions = self.scales(batch["keys"], batch["events"].float(), batch["shares"])
+        frames = self.scales(batch["keys"], batch["events"].float(), batch["shares"]).frames
         made = frames[-1][..., : truth.shape[-2], : truth.shape[-1]]
-        terms = self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)
-        if weight := self.config.flow_weight * (1 - progress):
-            terms["flow"] = weight * flow_loss(motions, batch["flows"])
-        return terms
+        return self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)

@@ -9,7 +9,15 @@ from torch import Tensor
 from evslomo.core import Gap
 from evslomo.models.base import Batch, Losses
 from evslomo.models.papers.attention import SepStsEncoder
-from evslomo.models.papers.synblock import KEYS, Scales, Synthesis, four_keys, key_shares, pad_to
+from evslomo.models.papers.synblock import (
+    KEYS,
+    Scales,
+    Synthesis,
+    flow_loss,
+    four_keys,
+    key_shares,
+    pad_to,
+)
 from evslomo.models.papers.tiled import Inputs, TiledModel, Tiles
 
 _PLANES = 3 + 3 + 1  # a key frame, its difference from the inner pair's mean, and its share
@@ -25,6 +33,8 @@ class Vfit(TiledModel):
         head_width: int = 32
         kernel: int = 3
         pyramid: bool = True
+        flow_weight: float = 0.0
+        """Of `flow_loss`, which VFIT lacks. It fades out during a run."""
 
     config: Config
     context = True
@@ -59,6 +69,9 @@ class Vfit(TiledModel):
         return self.scales(keys, shares).frames[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
     def losses(self, batch: Batch, progress: float) -> Losses:
-        scales, truth = self.scales(batch["keys"], batch["shares"]).frames, batch["truth"]
-        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
-        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)
+        (frames, motions), truth = self.scales(batch["keys"], batch["shares"]), batch["truth"]
+        made = frames[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        terms = self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)
+        if weight := self.config.flow_weight * (1 - progress):
+            terms["flow"] = weight * flow_loss(motions, batch["flows"])
+        return terms
