@@ -46,7 +46,7 @@ def main() -> None:
     atexit.register(gc.freeze)  # Or Python spends a third of a second collecting torch at exit.
     gc.set_threshold(700, 10, 1000)  # And a fifth of a second while importing it.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "256")  # Torch keeps code for each shape, 0.3 GB in all.
+        os.environ.setdefault(cache, "256")  # Torch keeps code for each shape that it has seen.
     warnings.showwarning = _show_warning
     log = logging.getLogger("evslomo")
     log.handlers = [logging.StreamHandler()]
