@@ -12,15 +12,7 @@ from evslomo.core import Clip, Gap, InputError, Span
 from evslomo.models.base import Batch, Losses, Sample
 from evslomo.models.papers.attention import SepStsEncoder, TemporalAttention
 from evslomo.models.papers.sparse import SparseGrid, near
-from evslomo.models.papers.synblock import (
-    KEYS,
-    SLOPE,
-    Scales,
-    Synthesis,
-    four_keys,
-    key_shares,
-    pad_to,
-)
+from evslomo.models.papers.synblock import KEYS, SLOPE, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, event_voxels, reverse, split_at
 from evslomo.models.precision import working_type
 
@@ -178,12 +170,12 @@ class EaVfi(TiledModel):
 
         return at
 
-    def scales(self, keys: Tensor, events: Tensor, shares: Tensor) -> Scales:
+    def scales(self, keys: Tensor, events: Tensor, shares: Tensor) -> list[Tensor]:
         return self.synthesis(self.encoder(pad_to(events, 8)), pad_to(keys, 8), shares)
 
     def forward(self, keys: Tensor, events: Tensor, shares: Tensor) -> Tensor:
         """(N, 4, C, H, W) key frames, (N, 4, B, H, W) voxels and (N, 4) `key_shares`."""
-        return self.scales(keys, events, shares).frames[-1][..., : keys.shape[-2], : keys.shape[-1]]
+        return self.scales(keys, events, shares)[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
     def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Sample:
         """Voxels are nearly all of a sample, so they travel to the GPU in half precision."""
@@ -192,6 +184,6 @@ class EaVfi(TiledModel):
 
     def losses(self, batch: Batch, progress: float) -> Losses:
         truth = batch["truth"]
-        frames = self.scales(batch["keys"], batch["events"].float(), batch["shares"]).frames
-        made = frames[-1][..., : truth.shape[-2], : truth.shape[-1]]
-        return self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)
+        scales = self.scales(batch["keys"], batch["events"].float(), batch["shares"])
+        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)

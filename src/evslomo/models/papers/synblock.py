@@ -106,13 +106,6 @@ class SynBlock(nn.Module):
         return frame, Lead(motion, logits)
 
 
-class Scales(NamedTuple):
-    """At 1/4, 1/2 and full size: the (N, C, H, W) target, and the motion as in `Lead`."""
-
-    frames: list[Tensor]
-    motions: list[Tensor]
-
-
 class Synthesis(nn.Module):
     """Equation 5.1: three SynBlocks, each adding to the enlarged result of the one before.
 
@@ -130,8 +123,8 @@ class Synthesis(nn.Module):
             for n, count in enumerate(features)
         )
 
-    def forward(self, features: Sequence[Tensor], frames: Tensor, shares: Tensor) -> Scales:
-        """From features at 1/8, 1/4 and 1/2 of the size.
+    def forward(self, features: Sequence[Tensor], frames: Tensor, shares: Tensor) -> list[Tensor]:
+        """The target at 1/4, 1/2 and full size, from features at 1/8, 1/4 and 1/2 of the size.
 
         `frames` is (N, T, C, H, W), and `shares` (N, T) is what the masks are relative to.
         """
@@ -139,14 +132,13 @@ class Synthesis(nn.Module):
         if self.pyramid:
             sources[1:] = [sources[n] - enlarge(sources[n - 1]) for n in (1, 2)]
         lead = Lead(frames.new_zeros(1, 2, 1, 1), shares.clamp(min=1e-9).log()[..., None, None])
-        results, motions = scales = Scales([], [])
+        results: list[Tensor] = []
         for block, feature, source in zip(self.blocks, features, sources, strict=True):
             frame, found = block(feature, source, lead)
             results.append(frame + enlarge(results[-1]) if results else frame)
-            motions.append(found.motion)
             if self.pyramid and len(results) < len(self.blocks):
                 lead = Lead(2 * enlarge(found.motion), enlarge(found.logits))
-        return scales
+        return results
 
     def losses(self, results: Sequence[Tensor], truth: Tensor) -> Losses:
         """L1 on the frame. In a pyramid the smaller results are frames too, and are scored."""
@@ -158,19 +150,6 @@ class Synthesis(nn.Module):
                 F.l1_loss(results[0], quarter) + F.l1_loss(results[1], half)
             )
         return terms
-
-
-def flow_loss(motions: Sequence[Tensor], flows: Tensor) -> Tensor:
-    """How far the motion to the inner key frames is from (N, 4, H, W) true flows, unless NaN.
-
-    A frame's error alone says nothing of a motion that is longer than the thing that moves.
-    """
-    known, total = flows[:, 0, 0, 0].isfinite(), flows.new_zeros(())
-    for motion, step in zip(motions, (4, 2, 1), strict=True):
-        inner = motion.unflatten(0, (-1, KEYS))[:, 1:3].flatten(1, 2)
-        misses = (step * inner - F.avg_pool2d(flows.nan_to_num(), step)).abs()
-        total = total + ((misses + 0.1).sqrt().mean((1, 2, 3)).log() * known).mean()
-    return total / len(motions)
 
 
 def four_keys(gap: Gap) -> Tensor:

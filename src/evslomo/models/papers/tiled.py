@@ -132,21 +132,20 @@ class TiledModel(Model):
         return frames.clamp_(0, 1)
 
     def study(self, clip: Clip) -> Clip:
-        flows = None if clip.flows is None else clip.flows.astype(np.float16)
-        return Clip(calibrated(clip.gap).map_frames(_rgb), [*map(_rgb, clip.truths)], flows)
+        return Clip(calibrated(clip.gap).map_frames(_rgb), [_rgb(truth) for truth in clip.truths])
 
     def sample(self, studied: Clip, crop: int, rng: np.random.Generator) -> Sample:
-        """`inputs`, `truth` and its `flows` (NaN if unknown), at one time in a random window."""
+        """`inputs` and the `truth`, at one time in a random window."""
         clip = windows.random_crop(studied, crop, rng)
         before, after = (
             frame if rng.random() > _ENDS_SHARE else None
             for frame in (clip.gap.before, clip.gap.after)
         )
-        gap, n = replace(clip.gap, before=before, after=after), int(rng.integers(len(clip.truths)))
-        flows = np.full((4, crop, crop), np.nan) if clip.flows is None else clip.flows[n]
-        truth = clip.truths[n]
-        targets = {"truth": to_tensor(truth.image), "flows": torch.tensor(flows).float()}
-        return self.inputs(gap)(gap.fraction(truth.time_us)) | targets
+        gap, truth = (
+            replace(clip.gap, before=before, after=after),
+            clip.truths[int(rng.integers(len(clip.truths)))],
+        )
+        return self.inputs(gap)(gap.fraction(truth.time_us)) | {"truth": to_tensor(truth.image)}
 
     def psnr_loss(self, made: Tensor, truth: Tensor) -> Losses:
         """The log of each sample's squared error: easy samples then count as they do in PSNR."""

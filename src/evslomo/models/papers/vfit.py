@@ -9,15 +9,7 @@ from torch import Tensor
 from evslomo.core import Gap
 from evslomo.models.base import Batch, Losses
 from evslomo.models.papers.attention import SepStsEncoder
-from evslomo.models.papers.synblock import (
-    KEYS,
-    Scales,
-    Synthesis,
-    flow_loss,
-    four_keys,
-    key_shares,
-    pad_to,
-)
+from evslomo.models.papers.synblock import KEYS, Synthesis, four_keys, key_shares, pad_to
 from evslomo.models.papers.tiled import Inputs, TiledModel, Tiles
 
 _PLANES = 3 + 3 + 1  # a key frame, its difference from the inner pair's mean, and its share
@@ -33,8 +25,6 @@ class Vfit(TiledModel):
         head_width: int = 32
         kernel: int = 3
         pyramid: bool = True
-        flow_weight: float = 0.0
-        """Of `flow_loss`, which VFIT lacks. It fades out during a run."""
 
     config: Config
     context = True
@@ -56,7 +46,7 @@ class Vfit(TiledModel):
         keys = four_keys(gap)
         return lambda fraction: {"keys": keys, "shares": key_shares(gap, fraction)}
 
-    def scales(self, keys: Tensor, shares: Tensor) -> Scales:
+    def scales(self, keys: Tensor, shares: Tensor) -> list[Tensor]:
         keys = pad_to(keys, 8)
         rgb = keys.expand(-1, -1, 3, -1, -1)
         # The original makes only the middle frame; here the shares tell it the target time.
@@ -66,12 +56,9 @@ class Vfit(TiledModel):
 
     def forward(self, keys: Tensor, shares: Tensor) -> Tensor:
         """(N, 4, C, H, W) key frames and (N, 4) `key_shares` give (N, C, H, W)."""
-        return self.scales(keys, shares).frames[-1][..., : keys.shape[-2], : keys.shape[-1]]
+        return self.scales(keys, shares)[-1][..., : keys.shape[-2], : keys.shape[-1]]
 
     def losses(self, batch: Batch, progress: float) -> Losses:
-        (frames, motions), truth = self.scales(batch["keys"], batch["shares"]), batch["truth"]
-        made = frames[-1][..., : truth.shape[-2], : truth.shape[-1]]
-        terms = self.synthesis.losses(frames, truth) | self.psnr_loss(made, truth)
-        if weight := self.config.flow_weight * (1 - progress):
-            terms["flow"] = weight * flow_loss(motions, batch["flows"])
-        return terms
+        scales, truth = self.scales(batch["keys"], batch["shares"]), batch["truth"]
+        made = scales[-1][..., : truth.shape[-2], : truth.shape[-1]]
+        return self.synthesis.losses(scales, truth) | self.psnr_loss(made, truth)

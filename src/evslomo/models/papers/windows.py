@@ -40,10 +40,9 @@ def crop(gap: Gap, window: Window) -> Gap:
 
 
 def random_crop(clip: Clip, side_px: int, rng: np.random.Generator) -> Clip:
-    """A `random_window` of a clip's frames, events, true frames and flows."""
+    """A `random_window` of a clip's frames, events and true frames."""
     window = random_window(clip, side_px, rng)
-    flows = None if clip.flows is None else clip.flows[..., window.rows, window.columns]
-    return Clip(crop(clip.gap, window), [crop_frame(each, window) for each in clip.truths], flows)
+    return Clip(crop(clip.gap, window), [crop_frame(truth, window) for truth in clip.truths])
 
 
 def random_window(clip: Clip, side_px: int, rng: np.random.Generator) -> Window:
