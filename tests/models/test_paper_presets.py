@@ -49,4 +49,4 @@ def test_shipped_weights_follow_motion_that_only_the_events_show(name, grid):
         return np.abs(image.astype(float) - truth).mean()
 
     fade = np.abs(gap.first.image / 2 + gap.last.image / 2 - truth).mean()
-    assert error(gap) < 0.8 * min(fade, error(replace(gap, events=gap.events[:0])))
+    assert error(gap) < 0.7 * min(fade, error(replace(gap, events=gap.events[:0])))
