@@ -1,6 +1,6 @@
 """A very sensitive sensor's events, as a usual one would have fired them.
 
-Rules that count events then hold for it too, and faint flicker no longer looks like motion.
+Rules that count events then hold for it too, and faint flicker is not taken for motion.
 """
 
 from dataclasses import replace

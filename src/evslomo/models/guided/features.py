@@ -236,7 +236,7 @@ class GapFeatures:
         planes, scalars, gains = self.moment(fraction)
         stacked = np.stack(planes, dtype=np.float32)
         return Evidence(
-            keys=stacked[1:3],
+            keys=stacked[1:3],  # `first` and `last`
             origin=np.zeros((2, 1, 1), np.float32),
             planes=stacked,
             scalars=np.array(scalars, np.float32).reshape(-1, 1, 1),

@@ -23,7 +23,7 @@ from evslomo.models.guided.knots import (
 from evslomo.models.guided.network import Course, GuidedNet
 from evslomo.models.guided.regions import area, busy_window, overlap
 
-_MOST_MOTION_PIXELS = 160_000  # Beyond this, motion is found as well at half the working size.
+_MOST_MOTION_PIXELS = 160_000  # Beyond this, motion is found at half the working size.
 _KEPT_PIXELS = 1_000_000  # of knots, beyond as many as there are probes
 
 

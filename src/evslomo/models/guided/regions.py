@@ -47,9 +47,13 @@ def boxes(mask: np.ndarray, step_px: int = 1) -> list[Region]:
     return regions
 
 
+def _tiles(size: Size) -> Size:
+    return Size(*(-(-n // _TILE_PX) for n in size))
+
+
 def _moving_tiles(gap: Gap) -> np.ndarray:
     """1 for each tile in which the frames differ, or events come, by more than the noise."""
-    tiles = Size(*(-(-n // _TILE_PX) for n in gap.size))
+    tiles = _tiles(gap.size)
     change = luminance(cv2.absdiff(gap.first.image, gap.last.image))
     change = resize(np.square(cv2.medianBlur(change, 3)), tiles)  # Single pixels only flicker.
     excess = change - 3 * min(np.quantile(change, 0.25), _MOST_NOISE)
@@ -69,7 +73,7 @@ def _busy(count: np.ndarray, gap: Gap) -> np.ndarray:
 def busy_window(density: np.ndarray, gap: Gap) -> Region:
     """Where an image of a gap's events, counted per sensor pixel, shows more than noise."""
     size = Size.of(density)
-    tiles = Size(*(-(-n // _TILE_PX) for n in size))
+    tiles = _tiles(size)
     busy = _busy(resize(density, tiles) * (gap.grid.pixels / tiles.pixels), gap)
     if not busy.any():
         return Region(0, 0, 0, 0)
